@@ -1,0 +1,1 @@
+"""The contract between satellite and ground: models, the integer encoder, packets and cubes."""

@@ -1,0 +1,1 @@
+"""PyTorch reconstruction of cubes from streams."""

@@ -1,0 +1,1 @@
+"""The Amaranth core, its delivery folder and its synthesis."""

@@ -1,0 +1,1 @@
+"""Fitting: the closed form, Brevitas QAT, and ONNX export."""

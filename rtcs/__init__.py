@@ -1,0 +1,1 @@
+"""Hyperspectral compression for small satellites."""

@@ -1,0 +1,1 @@
+"""Runs of the emitted Verilog: cocotb benches and whole scenes."""
