@@ -1,0 +1,177 @@
+"""How far a decoded cube is from its original, in the cube's own units."""
+
+import math
+from dataclasses import dataclass, field
+
+import numba
+import numpy as np
+
+from codec.cubes import Cube
+from codec.errors import InputError
+
+MAX_MAP_PIXELS = 1 << 24
+# Angles are counted in bins 0.06% wide, so that a percentile needs no memory for each pixel.
+_ANGLE_BINS = 1 << 15
+_LEAST_ANGLE = 1e-6
+_BINS_PER_E = _ANGLE_BINS / math.log(181 / _LEAST_ANGLE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quality:
+    """Measures over the values that are present in both cubes.
+
+    `band_psnr` is 10 log10(peak² / MSE), where peak is the band's maximum in the original. It is
+    infinite for an exact band, and NaN for a band with nothing to compare or no positive peak.
+    `psnr` is the mean of the finite ones; it is infinite only if every band is exact.
+    `sam` is the mean angle between spectra, in degrees. An all-zero original spectrum has no
+    direction and is left out; a spectrum that is decoded as all zeros counts as 90 degrees.
+    The maps are (lines, samples), NaN where undefined. They keep every `map_step`-th line, which
+    is every line up to `MAX_MAP_PIXELS` pixels.
+    """
+
+    psnr: float
+    rmse: float
+    sam: float
+    sam_p99: float
+    max_error: float
+    band_psnr: tuple[float, ...]
+    values_compared: int
+    values_left_out: int
+    rmse_map: np.ndarray | None = field(default=None, repr=False, compare=False)
+    angle_map: np.ndarray | None = field(default=None, repr=False, compare=False)
+    map_step: int = 1
+
+
+def matching_bands(original: Cube, decoded: Cube) -> Cube:
+    """The original, cut down to the bands that were decoded."""
+    bands = decoded.metadata.source_bands
+    if bands and decoded.shape[2] < original.shape[2]:
+        held = original.metadata.source_bands or range(original.shape[2])
+        if set(bands) <= set(held):
+            original = original.select([held.index(band) for band in bands])
+    if original.shape != decoded.shape:
+        raise InputError(
+            f"{original.name} has (lines, samples, bands) {original.shape} but {decoded.name} has "
+            f"{decoded.shape}; compare a decoded cube with the cube that was encoded"
+        )
+    return original
+
+
+def compare(original: Cube, decoded: Cube, *, maps: bool = False) -> Quality:
+    """Measure `decoded` against `original`, a block of lines at a time."""
+    original = matching_bands(original, decoded)
+    lines, samples, bands = original.shape
+    squares, left_out, worst = np.zeros((3, bands))
+    peaks = np.full(bands, -np.inf)
+    histogram, angle_sum = np.zeros(_ANGLE_BINS, np.int64), 0.0
+    step = math.ceil(lines * samples / MAX_MAP_PIXELS) if maps else 1
+    pictures = np.empty((2, math.ceil(lines / step), samples), np.float32) if maps else None
+
+    for start, block in original.blocks():
+        errors, angles = _accumulate(
+            _spectra(block),
+            _spectra(decoded.read(start, start + len(block))),
+            _nodata(original),
+            _nodata(decoded),
+            squares,
+            left_out,
+            worst,
+            peaks,
+        )
+        defined = angles[~np.isnan(angles)]
+        angle_sum += float(defined.sum())
+        bins = np.log(np.maximum(defined / _LEAST_ANGLE, 1)) * _BINS_PER_E
+        histogram += np.bincount(bins.astype(np.intp), minlength=_ANGLE_BINS)
+        if pictures is not None:
+            kept = np.stack([errors, angles]).reshape(2, -1, samples)[:, -start % step :: step]
+            first = math.ceil(start / step)
+            pictures[:, first : first + kept.shape[1]] = kept
+
+    counts = lines * samples - left_out
+    if not counts.any():
+        raise InputError(
+            f"every value is NaN or nodata in {original.name} or {decoded.name}; "
+            "check the nodata values that they declare"
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        band_psnr = np.where(peaks > 0, 10 * np.log10(peaks**2 * counts / squares), np.nan)
+    finite = band_psnr[np.isfinite(band_psnr)]
+    without_finite_bands = math.nan if squares.any() else math.inf
+    return Quality(
+        psnr=float(finite.mean()) if finite.size else without_finite_bands,
+        rmse=math.sqrt(squares.sum() / counts.sum()),
+        sam=angle_sum / int(histogram.sum()) if histogram.any() else math.nan,
+        sam_p99=_angle_quantile(histogram, 0.99),
+        max_error=float(worst.max()),
+        band_psnr=tuple(band_psnr.tolist()),
+        values_compared=int(counts.sum()),
+        values_left_out=int(left_out.sum()),
+        rmse_map=None if pictures is None else pictures[0],
+        angle_map=None if pictures is None else pictures[1],
+        map_step=step,
+    )
+
+
+def _spectra(block: np.ndarray) -> np.ndarray:
+    """A read-only (pixels, bands) view, so that Numba compiles once for each pair of types."""
+    spectra = block.reshape(-1, block.shape[2])
+    if spectra.dtype == np.float16:
+        spectra = spectra.astype(np.float32)
+    spectra.flags.writeable = False
+    return spectra
+
+
+def _nodata(cube: Cube) -> float:
+    return math.nan if cube.nodata is None else float(cube.nodata.item())
+
+
+def _angle_quantile(histogram: np.ndarray, share: float) -> float:
+    if not histogram.any():
+        return math.nan
+    index = int(np.searchsorted(histogram.cumsum(), share * histogram.sum()))
+    return _LEAST_ANGLE * math.exp((index + 0.5) / _BINS_PER_E) if index else 0.0
+
+
+# Reassociation lets the sums vectorise. Full fastmath would assume away the NaNs.
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc"}, error_model="numpy")
+def _accumulate(
+    original: np.ndarray,
+    decoded: np.ndarray,
+    original_nodata: float,
+    decoded_nodata: float,
+    squares: np.ndarray,
+    left_out: np.ndarray,
+    worst: np.ndarray,
+    peaks: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Add a block to the per-band totals, and return each pixel's RMSE and angle."""
+    pixels, bands = original.shape
+    errors, angles = np.empty(pixels), np.empty(pixels)
+    for pixel in range(pixels):
+        xx = yy = xy = ee = count = 0.0
+        for band in range(bands):
+            x, y = np.float64(original[pixel, band]), np.float64(decoded[pixel, band])
+            measured = (abs(x) < np.inf) & (x != original_nodata)
+            present = measured & (abs(y) < np.inf) & (y != decoded_nodata)
+            peaks[band] = x if measured & (x > peaks[band]) else peaks[band]
+            x = x if present else 0.0
+            y = y if present else 0.0
+            weight = 1.0 if present else 0.0
+            error = abs(x - y)
+            squares[band] += error * error
+            left_out[band] += 1.0 - weight
+            worst[band] = error if error > worst[band] else worst[band]
+            xx += x * x
+            yy += y * y
+            xy += x * y
+            ee += error * error
+            count += weight
+        errors[pixel] = math.sqrt(ee / count)
+        if xx == 0:
+            angles[pixel] = np.nan
+        elif ee == 0:
+            angles[pixel] = 0.0
+        else:
+            cosine = xy / (math.sqrt(xx) * math.sqrt(yy)) if yy > 0 else 0.0
+            angles[pixel] = math.degrees(math.acos(min(1.0, max(-1.0, cosine))))
+    return errors, angles
