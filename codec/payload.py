@@ -1,0 +1,54 @@
+"""A stripe's payload: data, then pilot words, then notes of dead bands, each in whole words."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+import numpy as np
+
+from codec.bits import WORD_BYTES
+from codec.packets import Flag
+from codec.pilots import pilot_words
+
+MAX_NOTES_PER_LINE = 4
+NOTE_FOLLOWS_ANOTHER = 1 << 31  # Lets the ground find the notes from the payload's end.
+
+
+class DeadRun(NamedTuple):
+    """Bands `first` to `last` were zero all across this line of the stripe."""
+
+    line: int
+    first: int
+    last: int
+
+
+class Payload(NamedTuple):
+    data: bytes
+    pilot: bytes
+    dead_runs: tuple[DeadRun, ...]
+
+
+def pack_notes(dead: np.ndarray) -> bytes:
+    """One word for each of the first few runs in every line of dead[line, band]."""
+    notes = b""
+    for line, bands in enumerate(dead):
+        edges = np.flatnonzero(np.diff(bands, prepend=False, append=False))
+        for first, stop in edges.reshape(-1, 2)[:MAX_NOTES_PER_LINE].tolist():
+            word = line << 24 | first << 12 | stop - 1
+            notes += (word | NOTE_FOLLOWS_ANOTHER if notes else word).to_bytes(WORD_BYTES)
+    return notes
+
+
+def split_payload(payload: bytes, flags: Flag) -> Payload:
+    words = len(payload) // WORD_BYTES
+    runs: list[DeadRun] = []
+    more = Flag.NOTES in flags
+    while more and words:
+        words -= 1
+        word = int.from_bytes(payload[words * WORD_BYTES : (words + 1) * WORD_BYTES])
+        runs.append(DeadRun(word >> 24 & 3, word >> 12 & 0xFFF, word & 0xFFF))
+        more = bool(word & NOTE_FOLLOWS_ANOTHER)
+    data_words = words
+    if Flag.PILOTS in flags:
+        data_words = bisect_left(range(words), words, key=lambda data: data + pilot_words(data))
+    cut = data_words * WORD_BYTES
+    return Payload(payload[:cut], payload[cut : words * WORD_BYTES], tuple(reversed(runs)))

@@ -1,0 +1,67 @@
+"""Pilots: a few whole spectra, one byte a band, sent a few words at a time beside the latents."""
+
+import numpy as np
+from numba import njit
+
+from codec.bits import WORD_BYTES
+from codec.compander import compand, expand
+
+MANTISSA_BITS = 3
+MAX_WORDS = 16
+FIRST_PHASE = 0x8000
+PHASE_STEP = 40503  # The golden ratio of 2**16 spreads any regular subset of stripes evenly.
+
+
+def pilot_words(data_words: int) -> int:
+    """How many words of pilot follow that much data: under 5% of the two."""
+    return min(3 * data_words >> 6, MAX_WORDS)
+
+
+def pilot_place(stripe: int, width: int, lines: int) -> tuple[int, int]:
+    """The line of the stripe, and the pixel, that a pilot begun in this stripe of a scene shows."""
+    phase = (FIRST_PHASE + stripe * PHASE_STEP) & 0xFFFF
+    return (phase >> 7) % lines, phase * width >> 16
+
+
+@njit(cache=True, nogil=True)
+def pack_pilot(spectrum: np.ndarray) -> np.ndarray:
+    codes = np.empty(len(spectrum), np.uint8)
+    running = 0
+    for band in range(len(spectrum)):
+        codes[band], kept = compand(spectrum[band] - running, MANTISSA_BITS, 0)
+        running += kept
+    return codes
+
+
+@njit(cache=True, nogil=True)
+def unpack_pilot(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The spectrum, and the variance of each band's rounding error."""
+    spectrum, variance = np.empty(len(codes)), np.empty(len(codes))
+    running = 0
+    for band in range(len(codes)):
+        kept, rest = expand(int(codes[band]), MANTISSA_BITS, 0)
+        running += kept
+        spectrum[band] = running + rest
+        variance[band] = ((2 * abs(rest) + 1) ** 2 - 1) / 12
+    return spectrum, variance
+
+
+class PilotSender:
+    """Begins a pilot in any stripe that has room for one, once the one before is all sent.
+
+    Zeros fill what is left of a stripe's share. A scene's end abandons a pilot in mid-course.
+    """
+
+    def __init__(self, lines: int) -> None:
+        self._lines = lines
+        self._unsent = b""
+
+    def share(self, stripe: int, counts: np.ndarray, data_words: int) -> tuple[bytes, bool]:
+        """This stripe's pilot bytes, and whether they begin a pilot. `counts` are its lines."""
+        size = WORD_BYTES * pilot_words(data_words)
+        line, pixel = pilot_place(stripe, counts.shape[1], self._lines)
+        begins = size > 0 and not self._unsent and line < len(counts)
+        if begins:
+            self._unsent = pack_pilot(counts[line, pixel]).tobytes()
+        share, self._unsent = self._unsent[:size], self._unsent[size:]
+        return share.ljust(size, b"\0"), begins
