@@ -11,6 +11,7 @@ import numpy as np
 from codec.convolution import Convolution
 from codec.errors import InputError, check_array
 from codec.geometry import COMPONENT_BITS, LATENT_BITS, TAPS, Geometry
+from codec.settings import MAX_STEP
 
 IDENTITY_BITS = 24
 MANTISSA_RANGE = (1, 11)
@@ -30,7 +31,8 @@ def tensor_shapes(geometry: Geometry) -> dict[str, tuple[int, ...]]:
     shapes["spatial_weight"] = (latents, 1 if factored else geometry.bands, geometry.lines, TAPS)
     shapes |= dict.fromkeys(["spatial_source", "spatial_bias", "spatial_shift"], (latents,))
     if geometry.coded:
-        shapes["least_lines"] = (latents,)
+        shapes["first_step"] = (1,)
+        shapes |= dict.fromkeys(["least_lines", "predicted", "rounding"], (latents,))
         shapes |= dict.fromkeys(["low_bits", "chance_of_one", "chance_of_more"], (CONTEXTS,))
     else:
         shapes["mantissa_bits"] = (latents,)
@@ -42,7 +44,7 @@ class Encoder:
     """The tables of `tensor_shapes`, checked.
 
     `repair_floor` belongs to codec.repair, `mantissa_bits` to codec.compander, and the tables of a
-    coded model to codec.entropy.
+    coded model to codec.entropy and codec.rate_control.
     """
 
     geometry: Geometry
@@ -57,6 +59,9 @@ class Encoder:
             "repair_floor": (0, self.geometry.count_range[1]),
             "mantissa_bits": MANTISSA_RANGE,
             "least_lines": (1, self.geometry.lines),
+            "predicted": (0, 1),
+            "rounding": (0, 8),
+            "first_step": (0, MAX_STEP),
             "low_bits": (0, MAX_LOW_BITS),
             "chance_of_one": (4, 1 << (CHANCE_BITS - 1)),
             "chance_of_more": (4, 1 << (CHANCE_BITS - 1)),

@@ -45,6 +45,9 @@ def random_encoder(geometry: Geometry, seed: int = 0, *, extreme: bool = False) 
         tensors["spatial_source"] = np.zeros(latents, np.int32)
     if geometry.coded:
         tensors["least_lines"] = between(1, geometry.lines, latents)
+        tensors["predicted"] = between(0, 1, latents)
+        tensors["rounding"] = between(0, 8, latents)
+        tensors["first_step"] = between(40, 140, 1)
         tensors["low_bits"] = between(0, MAX_LOW_BITS, CONTEXTS) * between(0, 1, CONTEXTS)
         for name in ("chance_of_one", "chance_of_more"):
             tensors[name] = (2 ** random.uniform(2, CHANCE_BITS - 2, CONTEXTS)).astype(np.int32)

@@ -29,7 +29,6 @@ class Settings:
     For coded models only (see codec.rate_control):
     budget: stream bytes per line, in sixteenths.
     finest_step: the quantiser is never finer. With a large budget this gives constant quality.
-    reserve: bytes of each scene's budget that are spent outside the core, on metadata.
     """
 
     apid: int = DEFAULT_APID
@@ -42,7 +41,6 @@ class Settings:
     saturation: int | None = None
     budget: int = MAX_BUDGET
     finest_step: int = 0
-    reserve: int = 0
 
     def __post_init__(self) -> None:
         check_range("apid", self.apid, 0, 0x7FD)
@@ -53,7 +51,6 @@ class Settings:
         check_range("sequence", self.sequence, 0, SEQUENCE_COUNTS - 1)
         check_range("budget", self.budget, 1, MAX_BUDGET)
         check_range("finest_step", self.finest_step, 0, MAX_STEP)
-        check_range("reserve", self.reserve, 0, 0xFFFF)
         if self.saturation is not None:
             check_range("saturation", self.saturation, 1, 0xFFFF)
         if len(self.hot_elements) > MAX_HOT_ELEMENTS:

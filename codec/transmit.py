@@ -13,6 +13,7 @@ from codec.encoder import Encoder
 from codec.packets import Flag, StripeHeader, make_packets
 from codec.payload import pack_notes
 from codec.pilots import PilotSender
+from codec.rate_control import RateControl
 from codec.repair import Repaired, repair
 from codec.settings import Settings
 
@@ -73,6 +74,7 @@ class _Sender:
         self._encoder = encoder
         self._settings = settings
         self._pilots = PilotSender(encoder.geometry.lines)
+        self._control = RateControl(encoder, settings) if encoder.geometry.coded else None
         self._stripe = 0
         self._sequence = settings.sequence
 
@@ -91,7 +93,11 @@ class _Sender:
             flags = Flag(bits)
             counts = batch.counts[start : start + lines]
             notes = pack_notes(batch.dead[start : start + lines]) if Flag.NOTES in flags else b""
-            data = stripe.tobytes()
+            if self._control is None:
+                data = stripe.tobytes()
+            else:
+                data, truncated = self._control.code(stripe, len(counts), len(notes) // WORD_BYTES)
+                flags |= truncated * Flag.TRUNCATED
             pilot = b""
             if self._settings.pilots:
                 pilot, begins = self._pilots.share(self._stripe, counts, len(data) // WORD_BYTES)
