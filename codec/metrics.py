@@ -154,8 +154,8 @@ def _accumulate(
             measured = (abs(x) < np.inf) & (x != original_nodata)
             present = measured & (abs(y) < np.inf) & (y != decoded_nodata)
             peaks[band] = x if measured & (x > peaks[band]) else peaks[band]
-            x = x if present else 0.0
-            y = y if present else 0.0
+            x = x if present else np.float64(0)
+            y = y if present else np.float64(0)
             weight = 1.0 if present else 0.0
             error = abs(x - y)
             squares[band] += error * error

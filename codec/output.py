@@ -43,12 +43,11 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     with _explained(target):
         if target.is_dir():
             raise InputError(f"{target} is a folder; name a file in it as the output")
-        if _is_device(target):
+        if is_device(target):
             return
         if target.exists():
             for source in map(Path, inputs):
-                files = [source, *envi_partners(source)]
-                if any(file.exists() and target.samefile(file) for file in files):
+                if any(target.samefile(file) for file in _files_of(source)):
                     raise InputError(
                         f"writing {target} would replace the input {source}; name another output"
                     )
@@ -71,7 +70,7 @@ def whole_files(*paths: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[l
     with _explained(targets[0]), ExitStack() as stack:
         drafts = []
         for target in targets:
-            beside = None if _is_device(target) else _destination(target).parent
+            beside = None if is_device(target) else _destination(target).parent
             drafts.append(stack.enter_context(_scratch(beside)) / target.name)
         yield drafts
         for draft, target in zip(drafts, targets, strict=True):
@@ -99,8 +98,24 @@ def whole_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Pa
                 _publish(draft, target)
 
 
-def _is_device(path: Path) -> bool:
+def is_device(path: Path) -> bool:
+    """Whether `path` is a device, pipe or socket."""
     return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _files_of(source: Path) -> list[Path]:
+    if not source.exists():
+        return []
+    partners = envi_partners(source)
+    if source.suffix.lower() != ".hdr":
+        # The stream scene.bin is not the data of the decoded cube scene.hdr + scene.img.
+        size = source.stat().st_size
+        partners = [
+            header
+            for header in partners
+            if all(data.stat().st_size <= size for data in envi_partners(header))
+        ]
+    return [source, *partners]
 
 
 def _destination(target: Path) -> Path:
@@ -109,7 +124,7 @@ def _destination(target: Path) -> Path:
 
 
 def _publish(draft: Path, target: Path) -> None:
-    if _is_device(target):
+    if is_device(target):
         with draft.open("rb") as source, target.open("wb") as device:
             shutil.copyfileobj(source, device)
     else:

@@ -2,5 +2,7 @@
 
 from codec.cubes.cube import Cube
 from codec.cubes.metadata import Metadata
+from codec.cubes.opening import open_cube
+from codec.cubes.writing import CubeWriter, check_cube_output, write_cube
 
-__all__ = ["Cube", "Metadata"]
+__all__ = ["Cube", "CubeWriter", "Metadata", "check_cube_output", "open_cube", "write_cube"]

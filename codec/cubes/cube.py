@@ -57,7 +57,7 @@ class Cube:
         )
 
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Lines `start:stop`, C-contiguous and native-endian. It may be a view: do not modify it."""
+        """Lines `start:stop`, C-contiguous and native-endian. It may be a read-only view."""
         start, stop, _ = slice(start, stop).indices(self.shape[0])
         if stop <= start:
             return np.empty((0, *self.shape[1:]), self.dtype)
@@ -66,7 +66,7 @@ class Cube:
         return np.require(np.asarray(lines), self.dtype, ["C", "A"])
 
     def blocks(self, multiple: int = 1) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield (first line, lines). Every block but the last has a multiple of `multiple` lines."""
+        """Yield (first line, lines). All but the last hold a multiple of `multiple` lines."""
         lines, samples, bands = self.shape
         step = max(1, BLOCK_VALUES // (samples * bands * multiple)) * multiple
         for start in range(0, lines, step):
@@ -75,15 +75,7 @@ class Cube:
     @property
     def nodata(self) -> np.generic | None:
         """The declared nodata value in the cube's own type, if that type can hold it."""
-        value = self.metadata.nodata
-        if value is None:
-            return None
-        if self.dtype.kind == "f":
-            with np.errstate(over="ignore"):
-                return self.dtype.type(value)
-        limits = np.iinfo(self.dtype)
-        fits = value.is_integer() and limits.min <= value <= limits.max
-        return self.dtype.type(int(value)) if fits else None
+        return in_type(self.metadata.nodata, self.dtype)
 
     def missing(self, block: np.ndarray) -> np.ndarray | None:
         """Where `block` is NaN, infinite or nodata; None if nowhere."""
@@ -131,6 +123,18 @@ def check_dtype(dtype: DTypeLike, name: str) -> np.dtype:
     if kind.kind not in "iuf" or kind.itemsize > 8:
         raise InputError(f"{name} holds {kind} values; convert them to integers or real floats")
     return kind.newbyteorder("=")
+
+
+def in_type(value: float | None, dtype: np.dtype) -> np.generic | None:
+    """`value` as a `dtype`, or None if that type cannot hold it."""
+    if value is None:
+        return None
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return dtype.type(value)
+    limits = np.iinfo(dtype)
+    fits = value.is_integer() and limits.min <= value <= limits.max
+    return dtype.type(int(value)) if fits else None
 
 
 def as_cube_axes(stored: np.ndarray, axes: Sequence[int]) -> np.ndarray:
