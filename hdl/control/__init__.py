@@ -1,0 +1,1 @@
+"""What software and upsets touch: registers, the weight loader and recovery."""

@@ -1,0 +1,1 @@
+"""The files that an integrator receives beside the Verilog."""

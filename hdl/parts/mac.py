@@ -1,0 +1,69 @@
+"""Multiply and accumulate: the arithmetic that both layers are built from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Shape, Signal, Value, signed
+
+from hdl.config import Primitives
+from hdl.parts import ecp5
+from hdl.parts.pipeline import delay, state, tree, tree_clocks
+
+MULTIPLY_CLOCKS = 3
+WEIGHT_BITS = 8
+
+
+def _signed_bits(value: Value) -> int:
+    return len(value) + (not value.shape().signed)
+
+
+def multiply(m: Module, a: Value, b: Value, primitives: Primitives) -> Value:
+    """The signed product of two values of up to 18 signed bits, MULTIPLY_CLOCKS later."""
+    product = Signal(signed(len(a) + len(b) + (not (a.shape().signed or b.shape().signed))))
+    if max(_signed_bits(a), _signed_bits(b)) > 18:
+        raise ValueError(f"{a.shape()} by {b.shape()} does not fit one multiplier")
+    if primitives == "ecp5":
+        m.submodules += ecp5.multiplier(a, b, product)
+    else:
+        m.d.comb += product.eq(delay(m, (delay(m, a) * delay(m, b))[: len(product)], 2))
+    return product
+
+
+def dot_clocks(terms: int) -> int:
+    return MULTIPLY_CLOCKS + tree_clocks(terms, 2)
+
+
+def dot(
+    m: Module, values: Sequence[Value], weights: Sequence[Value], primitives: Primitives
+) -> Value:
+    """The sum of products, dot_clocks(len(values)) later."""
+    products = [multiply(m, a, b, primitives) for a, b in zip(values, weights, strict=True)]
+    return tree(m, products, lambda terms: sum(terms[1:], terms[0]), 2)
+
+
+def sum_shape(value: Shape, terms: int) -> Shape:
+    """Holds any sum of that many values times weights."""
+    return signed(value.width + WEIGHT_BITS + (terms - 1).bit_length())
+
+
+def accumulate(m: Module, shape: Shape, term: Value, *, valid: Value, first: Value) -> Value:
+    """The sum of the valid terms since the last that was `first`, one clock later."""
+    total = state(shape)
+    with m.If(valid):
+        m.d.sync += total.eq(Mux(first, term, total + term))
+    return total
+
+
+REQUANTISE_CLOCKS = 4
+
+
+def requantise(m: Module, total: Value, shift: Value, bits: int) -> Any:
+    """total / 2**shift with ties rounded up, saturated at `bits`, REQUANTISE_CLOCKS later."""
+    coarse = delay(m, total.shift_left(1) >> shift[2:5].shift_left(2))
+    halves = delay(m, coarse >> delay(m, shift[:2]))
+    rounded = delay(m, (halves + 1).shift_right(1))
+    result = state(signed(bits))
+    excess = rounded[bits - 1 :]
+    top = (1 << (bits - 1)) - 1
+    m.d.sync += result.eq(Mux(excess.any() & ~excess.all(), Mux(rounded[-1], ~top, top), rounded))
+    return result

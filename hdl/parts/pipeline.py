@@ -1,0 +1,96 @@
+"""The few idioms that every stage is written in. Only control state is reset."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
+from amaranth.utils import ceil_log2
+
+
+def state(shape: Any, init: int | None = None) -> Any:
+    """A register without a reset."""
+    return Signal(shape, init=init, reset_less=True, src_loc_at=1)
+
+
+def delay(m: Module, value: Any, clocks: int = 1, *, reset: bool = False) -> Any:
+    """`value`, that many clocks later."""
+    for _ in range(clocks):
+        later = Signal(value.shape(), reset_less=not reset, src_loc_at=1)
+        m.d.sync += later.eq(value)
+        value = later
+    return value
+
+
+def pulse(m: Module, value: Any, clocks: int = 1) -> Any:
+    """A delay that a reset empties, for bits that say whether something is valid."""
+    for _ in range(clocks):
+        later = Signal(src_loc_at=1)
+        m.d.sync += later.eq(value)
+        value = later
+    return value
+
+
+def replica(m: Module, value: Any) -> Any:
+    """A register that synthesis must not merge with its twins, so that it can sit by its load."""
+    copy = Signal(value.shape(), reset_less=True, attrs={"keep": "true"}, src_loc_at=1)
+    m.d.sync += copy.eq(value)
+    return copy
+
+
+def tree_clocks(inputs: int, fan_in: int) -> int:
+    return -(-ceil_log2(inputs) // ceil_log2(fan_in))
+
+
+def tree(
+    m: Module, values: Sequence[Any], join: Callable[[Sequence[Any]], Any], fan_in: int
+) -> Any:
+    """Join `fan_in` values at a time, a power of two, with a register after each level."""
+    while len(values) > 1:
+        starts = range(0, len(values), fan_in)
+        values = [delay(m, join(values[start : start + fan_in])) for start in starts]
+    return values[0]
+
+
+def any_of(m: Module, bits: Sequence[Any]) -> Value:
+    """Takes tree_clocks(len(bits), 16)."""
+    return tree(m, bits, lambda some: Cat(some).any(), 16)
+
+
+def choose(index: Any, options: Sequence[Any]) -> Any:
+    """options[index], as a tree of multiplexers. An index past the end gives one of them."""
+    for bit in range(ceil_log2(len(options))):
+        pairs = [options[start : start + 2] for start in range(0, len(options), 2)]
+        options = [Mux(index[bit], *pair[::-1]) if len(pair) > 1 else pair[0] for pair in pairs]
+    return options[0]
+
+
+def select(m: Module, index: Any, options: Sequence[Any]) -> Any:
+    """options[index], tree_clocks(len(options), 4) later."""
+    while len(options) > 1:
+        starts = range(0, len(options), 4)
+        options = [delay(m, choose(index, options[start : start + 4])) for start in starts]
+        index = delay(m, index[2:]) if len(options) > 1 else index
+    return options[0]
+
+
+def span(count: int) -> Shape:
+    """Holds 0 to count - 1, and is never empty."""
+    return Shape(max(ceil_log2(count), 1))
+
+
+def busy_for(m: Module, start: Any, clocks: int) -> Value:
+    """High for that many clocks after each `start`."""
+    busy, left = Signal(), state(span(clocks))
+    with m.If(start):
+        m.d.sync += [busy.eq(1), left.eq(clocks - 1)]
+    with m.Elif(busy):
+        m.d.sync += [busy.eq(left != 0), left.eq(left - 1)]
+    return busy
+
+
+def watch(m: Module, value: Any, written: Any) -> Value:
+    """Pulses when the parity of a register changes other than in the clock after `written`."""
+    parity = delay(m, Value.cast(value).xor())
+    excused = Signal(3, init=0b111)
+    m.d.sync += excused.eq(Cat(written, excused))
+    return pulse(m, (parity != delay(m, parity)) & ~excused[1:].any())

@@ -1,0 +1,154 @@
+"""One of an encoder's tables in RAM: uploadable, readable back, and checked by parity."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from hdl.parts.pipeline import any_of, delay, pulse, replica, select, span, state, tree_clocks
+from hdl.parts.ram import CELL_BITS, RAM_CLOCKS, Ram
+from hdl.plan import Plan, ceil_div
+from hdl.upload import SIGNED_TENSORS, TABLES, table_bytes, tensor_bytes
+
+TABLE_CLOCKS = 2 + RAM_CLOCKS
+_GROUP_CELLS = 16
+
+# From the loader and back. A table keeps its own place in its part of the image.
+ORDER = data.StructLayout({"rewind": 1, "step": 1, "write": 1, "fetch": 1, "bank": 1, "byte": 8})
+ANSWER = data.StructLayout({"padding": 1, "finished": 1, "fetched": 1, "byte": 8})
+
+
+class Table(wiring.Component):
+    """Gives a row of entries, as `values(tensor)`, TABLE_CLOCKS after `row` and `bank`.
+
+    Each axis of the table is cut into pieces of `folds` entries, the last one padded with zeros.
+    A row holds one piece of every axis, and rows are in the table's own order. `enable` must be
+    high for a read; the loader reads back in the other clocks. `upset` pulses a few clocks after
+    a read of a row with bad parity. A stage lists its tables in `tables`, for the loader.
+    """
+
+    def __init__(self, plan: Plan, name: str, folds: Sequence[int] = (1,)) -> None:
+        self.table_name, self._plan = name, plan
+        self._bytes = table_bytes(plan.encoder, name)
+        self._folds = (*folds, self._bytes.shape[-1])
+        self._pieces = tuple(map(ceil_div, self._bytes.shape, self._folds))
+        self.rows, self._columns = prod(self._pieces), prod(self._folds)
+        self._cells = [Signal(CELL_BITS, name=f"cell_{at}") for at in range(self._columns)]
+        super().__init__(
+            {
+                "row": In(span(self.rows)),
+                "bank": In(1),
+                "enable": In(1),
+                "upset": Out(1),
+                "order": In(ORDER),
+                "answer": Out(ANSWER),
+            }
+        )
+
+    def read(self, row: Any, bank: Any, enable: Any) -> list[Any]:
+        return [self.row.eq(row), self.bank.eq(bank), self.enable.eq(enable)]
+
+    def values(self, tensor: str) -> list[Value]:
+        """That tensor's value in each entry of the row."""
+        names = TABLES[self.table_name]
+        offset = sum(map(tensor_bytes, names[: names.index(tensor)]))
+        values = [
+            Cat(cell[:8] for cell in self._cells[start : start + tensor_bytes(tensor)])
+            for start in range(offset, self._columns, self._folds[-1])
+        ]
+        return [value.as_signed() if tensor in SIGNED_TENSORS else value for value in values]
+
+    def _contents(self) -> np.ndarray:
+        """[row, column] of bytes, each with its parity above it."""
+        shape = self._bytes.shape
+        padded = np.pad(self._bytes, [(0, -n % f) for n, f in zip(shape, self._folds, strict=True)])
+        split = padded.reshape(
+            [n for pair in zip(self._pieces, self._folds, strict=True) for n in pair]
+        )
+        cells = split.transpose([*range(0, split.ndim, 2), *range(1, split.ndim, 2)])
+        cells = cells.reshape(self.rows, self._columns).astype(np.int64)
+        return cells | (np.bitwise_count(cells).astype(np.int64) & 1) << 8
+
+    def _address(self, row: Value, bank: Value) -> Value:
+        return Cat(bank, row) if self._plan.banks > 1 else row
+
+    def _walk(self, m: Module, order: Any) -> tuple[Value, Value]:
+        """The row and column of each byte in the image's order, a few clocks after each step."""
+        rows, columns, padding = [Const(0, 1)], [Const(0, 1)], [Const(0, 1)]
+        carry = order.step
+
+        def digit(count: int, stride: int, places: list[Any]) -> tuple[Value, Value]:
+            nonlocal carry
+            if count == 1:
+                return Const(0, 1), Const(1, 1)
+            place = state(span(count * stride))
+            last = delay(m, place == (count - 1) * stride)
+            with m.If(order.rewind | carry):
+                m.d.sync += place.eq(Mux(order.rewind | last, 0, place + stride))
+            places.append(place)
+            carry = carry & last
+            return place, last
+
+        for axis in reversed(range(self._bytes.ndim)):
+            stride, used = (
+                prod(self._folds[axis + 1 :]),
+                self._bytes.shape[axis] % self._folds[axis],
+            )
+            column, _ = digit(self._folds[axis], stride, columns)
+            _, last_piece = digit(self._pieces[axis], prod(self._pieces[axis + 1 :]), rows)
+            if used:
+                padding.append(last_piece & (column >= used * stride))
+        with m.If(order.rewind | carry):
+            m.d.sync += self.answer.finished.eq(~order.rewind)
+        m.d.sync += self.answer.padding.eq(Cat(padding).any())
+        row, column = state(span(self.rows)), state(span(self._columns))
+        m.d.sync += [row.eq(sum(rows)), column.eq(sum(columns))]
+        return row, column
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        order = replica(m, self.order)
+        row, column = self._walk(m, order)
+        own_address = self._address(row, order.bank)
+        address = delay(m, Mux(self.enable, self._address(self.row, self.bank), own_address))
+        contents = np.repeat(self._contents(), self._plan.banks, axis=0)
+        write = Cat(order.byte, order.byte.xor(), own_address)
+        wide = self._columns > _GROUP_CELLS
+        if wide:
+            write = delay(m, write)
+        strobe, write_column = delay(m, order.write, wide), delay(m, column, wide)
+
+        for start in range(0, self._columns, _GROUP_CELLS):
+            cells = self._cells[start : start + _GROUP_CELLS]
+            packed = contents[:, start : start + _GROUP_CELLS].astype(object)
+            m.submodules[f"ram_{start}"] = ram = Ram(
+                CELL_BITS * len(cells),
+                len(contents),
+                self._plan.config.primitives,
+                init=(packed << CELL_BITS * np.arange(len(cells), dtype=object)).sum(axis=1),
+                cells=True,
+            )
+            near = replica(m, write)
+            enables = delay(
+                m, Cat(strobe & (write_column == start + at) for at in range(len(cells)))
+            )
+            m.d.comb += [
+                *ram.write(near[CELL_BITS:], near[:CELL_BITS].replicate(len(cells)), enables),
+                ram.read_address.eq(replica(m, address)),
+                Cat(cells).eq(ram.read_data),
+            ]
+
+        odd = any_of(m, [delay(m, cell.xor()) for cell in self._cells])
+        checked = pulse(m, self.enable, TABLE_CLOCKS + 1 + tree_clocks(self._columns, 16))
+        m.d.sync += self.upset.eq(odd & checked)
+
+        wanted = Signal()
+        m.d.sync += wanted.eq(order.fetch | wanted & self.enable)
+        fetched = pulse(m, wanted & ~self.enable, TABLE_CLOCKS + tree_clocks(self._columns, 4))
+        byte = select(m, delay(m, column), [cell[:8] for cell in self._cells])
+        m.d.sync += [self.answer.fetched.eq(fetched), self.answer.byte.eq(Mux(fetched, byte, 0))]
+        return m

@@ -1,0 +1,156 @@
+"""The sizes and pace of one core, worked out from its encoder and configuration."""
+
+import zlib
+from dataclasses import astuple, dataclass
+
+from codec.compander import fixed_words
+from codec.encoder import MANTISSA_RANGE, Encoder
+from codec.errors import InputError
+from codec.geometry import TAPS, Geometry
+from hdl.config import CoreConfig
+
+# A running sum is read again this many clocks after it was last read, at the earliest.
+SUM_LOOP_CLOCKS = 6
+# The same for a latent in the fixed-rate coder, which feeds back what it kept.
+POSITION_CLOCKS = 12
+# No beat takes longer from the framer to the window memory.
+FRONT_CLOCKS = 40
+MOST_ENGINES = {"factored": 4, "dense": 16}
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A line is cut into groups of beats: one group for each pixel (BIP) or each band (BIL)."""
+
+    encoder: Encoder
+    config: CoreConfig
+
+    def __post_init__(self) -> None:
+        if self.dense and self.bil:
+            raise InputError("a dense kernel takes BIP only; use --order bip or a factored model")
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.encoder.geometry
+
+    @property
+    def dense(self) -> bool:
+        return self.geometry.kernel == "dense"
+
+    @property
+    def bil(self) -> bool:
+        return self.config.order == "bil"
+
+    @property
+    def name(self) -> str:
+        """The Verilog module's. Cores that differ in more than their weights differ in name."""
+        shape = zlib.crc32(repr(astuple(self.geometry) + astuple(self.config)).encode())
+        return f"rtcs_{self.config.order}{self.config.lanes}_{shape & 0xFFFF:04x}"
+
+    def line_shape(self, width: int) -> tuple[int, int]:
+        """The groups in a line, and the values in a group."""
+        bands = self.geometry.bands
+        return (bands, width) if self.bil else (width, bands)
+
+    def group_beats(self, width: int) -> int:
+        return ceil_div(self.line_shape(width)[1], self.config.lanes)
+
+    def line_beats(self, width: int) -> int:
+        return self.line_shape(width)[0] * self.group_beats(width)
+
+    @property
+    def band_lanes(self) -> int:
+        """How many bands one beat holds."""
+        return 1 if self.bil else self.config.lanes
+
+    @property
+    def band_steps(self) -> int:
+        """How many beats one pixel is spread over."""
+        return ceil_div(self.geometry.bands, self.band_lanes)
+
+    @property
+    def beat_clocks(self) -> int:
+        """Components go on one to a clock, which slows a pixel that has fewer beats than that."""
+        return 1 if self.dense or self.bil else ceil_div(self.geometry.components, self.band_steps)
+
+    @property
+    def window_lanes(self) -> int:
+        """How many channels the spatial stage reads in a clock."""
+        return self.config.lanes if self.dense else 1
+
+    @property
+    def window_steps(self) -> int:
+        """How many clocks the spatial stage takes to read all the channels of one latent."""
+        return self.band_steps if self.dense else 1
+
+    @property
+    def position_clocks(self) -> int:
+        """The time in which one position's pixels arrive at full rate."""
+        stride = self.geometry.stride
+        if self.bil:
+            return max(stride * (self.geometry.bands - 1) // self.config.lanes, 1)
+        return stride * self.band_steps * self.beat_clocks
+
+    @property
+    def engines(self) -> int:
+        """How many latents the spatial stage works on at once."""
+        rounds = max(self.position_clocks, POSITION_CLOCKS) // self.window_steps
+        return min(ceil_div(self.geometry.latents, rounds), MOST_ENGINES[self.geometry.kernel])
+
+    @property
+    def rounds(self) -> int:
+        return ceil_div(self.geometry.latents, self.engines)
+
+    @property
+    def positions(self) -> int:
+        return self.geometry.positions(self.config.width)
+
+    @property
+    def multipliers(self) -> int:
+        """Of the two layers, and one that places the pilots."""
+        spectral = 0 if self.dense else self.config.lanes * self.geometry.components
+        return spectral + self.engines * self.window_lanes * TAPS + 1
+
+    @property
+    def banks(self) -> int:
+        """Copies of the tables. With two, an upload needs no pause."""
+        return 1 if self.dense else 2
+
+    @property
+    def slots(self) -> int:
+        """How many stripes can be in the core at once."""
+        return 4 if self.geometry.coded else 2
+
+    @property
+    def data_words(self) -> int:
+        """The most data that a stripe can make, whatever its weights and input."""
+        if self.geometry.coded:
+            from codec.rate_control import most_words
+
+            return most_words(self.positions * self.geometry.latents)
+        widest = self.encoder.tensors["mantissa_bits"].clip(MANTISSA_RANGE[1])
+        return fixed_words(widest, self.positions)
+
+    @property
+    def line_gap(self) -> int:
+        """Clocks from one line's end to the next line's last group: the notes take a band each."""
+        return max(self.geometry.bands, FRONT_CLOCKS) + 8
+
+    def line_clocks(self, width: int) -> int:
+        """The time of one line when the input never waits and the output is always ready."""
+        groups, beats = self.line_shape(width)[0], self.group_beats(width)
+        group = beats * self.beat_clocks
+        if self.bil and beats < SUM_LOOP_CLOCKS:
+            group += SUM_LOOP_CLOCKS
+        positions = self.geometry.positions(width)
+        spatial = positions * max(self.rounds * self.window_steps, POSITION_CLOCKS)
+        if self.bil:
+            spatial = max(spatial, width * self.geometry.components) + FRONT_CLOCKS + group
+        coder = ceil_div(positions * self.geometry.latents, self.geometry.lines)
+        return max(
+            groups * group, self.line_gap + group, spatial, coder * (1 + self.geometry.coded)
+        )

@@ -1,0 +1,1 @@
+"""The datapath, from beats to packets. No stage stalls; each can ask the framer to pause."""
