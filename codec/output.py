@@ -159,6 +159,5 @@ def _explained(target: Path) -> Iterator[None]:
             raise InputError(
                 f"no room on the disk for {target}; free some space or write elsewhere"
             ) from error
-        raise InputError(
-            f"cannot write {target}: {error.strerror or error}; name another output"
-        ) from error
+        cause = error.strerror or error.__cause__ or error
+        raise InputError(f"cannot write {target}: {cause}; name another output") from error

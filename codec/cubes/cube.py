@@ -150,7 +150,7 @@ def reading(name: object) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        cause = getattr(error, "strerror", None) or str(error.__cause__ or error) or repr(error)
         cause = " ".join(str(cause).split())[:200].rstrip(".")
         raise InputError(
             f"cannot read {name}: {cause}; check that the file is whole and has the right ending"

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from codec.cubes.cube import INTERLEAVES, Cube, Shape, check_shape
-from codec.cubes.envi_header import Header, metadata_entries, write_header
+from codec.cubes.envi_header import Header, write_header
+from codec.cubes.envi_metadata import metadata_entries, read_metadata
 from codec.cubes.layout import Layout
 from codec.cubes.metadata import Metadata
 from codec.cubes.raw import Store, map_raw, store_raw
@@ -40,7 +41,7 @@ def open_envi(path: Path, layout: Layout) -> Cube:
         )
     return Cube.from_array(
         map_raw(data, shape, dtype, interleave, offset),
-        header.metadata(shape[2]),
+        read_metadata(header, shape[2]),
         files=[header.path, data],
         name=path.name,
     )
