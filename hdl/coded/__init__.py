@@ -1,0 +1,1 @@
+"""The coded mode's stage: codec.rate_control and codec.entropy in hardware."""
