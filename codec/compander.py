@@ -14,6 +14,7 @@ EXPONENT_BITS = 4
 OVERHEAD_BITS = 1 + EXPONENT_BITS
 FIRST_POSITION_EXTRA_BITS = 4  # A stripe's first position has nothing to be predicted from.
 OCTAVES = (1 << EXPONENT_BITS) - 1
+ERROR_VARIANCE = 1 / 23  # Of a change squared, with no mantissa. Each mantissa bit quarters it.
 
 
 @njit(cache=True, nogil=True, inline="always")

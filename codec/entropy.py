@@ -12,6 +12,8 @@ without them is one or more than one. That three-way choice is range-coded, so a
 far less than a bit each. The rest of the magnitude, and the sign, follow as plain bits.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numba import njit
 
@@ -245,3 +247,6 @@ class Tables:
         values = np.zeros((positions, len(self.rows)), np.float32)
         _read(np.frombuffer(data, np.uint8), truncated, lines, self.rows, self.chances, values)
         return values
+
+
+coder_tables = lru_cache(maxsize=8)(Tables)

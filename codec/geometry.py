@@ -6,6 +6,7 @@ from typing import Literal
 from codec.errors import InputError, check_range
 
 TAPS = 9
+LONGEST_STRIPE = 4
 MAX_BANDS = 512
 MAX_WIDTH = 8192
 MAX_COMPONENTS = 128

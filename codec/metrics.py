@@ -1,6 +1,7 @@
 """How far a decoded cube is from its original, in the cube's own units."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numba
@@ -57,7 +58,13 @@ def matching_bands(original: Cube, decoded: Cube) -> Cube:
     return original
 
 
-def compare(original: Cube, decoded: Cube, *, maps: bool = False) -> Quality:
+def compare(
+    original: Cube,
+    decoded: Cube,
+    *,
+    maps: bool = False,
+    advance: Callable[[int], object] | None = None,
+) -> Quality:
     """Measure `decoded` against `original`, a block of lines at a time."""
     original = matching_bands(original, decoded)
     lines, samples, bands = original.shape
@@ -78,6 +85,8 @@ def compare(original: Cube, decoded: Cube, *, maps: bool = False) -> Quality:
             worst,
             peaks,
         )
+        if advance is not None:
+            advance(len(block))
         defined = angles[~np.isnan(angles)]
         angle_sum += float(defined.sum())
         bins = np.log(np.maximum(defined / _LEAST_ANGLE, 1)) * _BINS_PER_E

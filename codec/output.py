@@ -40,7 +40,7 @@ def envi_partners(path: Path) -> list[Path]:
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse a target that cannot or must not be written. Call it before a long job."""
     target = Path(path)
-    with _explained(target):
+    with explained(target):
         if target.is_dir():
             raise InputError(f"{target} is a folder; name a file in it as the output")
         if is_device(target):
@@ -67,7 +67,7 @@ def whole_files(*paths: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[l
     targets, sources = [Path(path) for path in paths], list(inputs)
     for target in targets:
         check_output(target, sources)
-    with _explained(targets[0]), ExitStack() as stack:
+    with explained(targets[0]), ExitStack() as stack:
         drafts = []
         for target in targets:
             beside = None if is_device(target) else _destination(target).parent
@@ -84,7 +84,7 @@ def whole_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Pa
     Files that are already in `path` stay, unless a new one has the same name.
     """
     folder, sources = Path(path), list(inputs)
-    with _explained(folder):
+    with explained(folder):
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is not a folder; name a folder as the output")
         with _scratch(_destination(folder)) as scratch:
@@ -149,7 +149,7 @@ def _scratch(parent: Path | None) -> Iterator[Path]:
 
 
 @contextmanager
-def _explained(target: Path) -> Iterator[None]:
+def explained(target: Path) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

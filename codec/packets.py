@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 
@@ -9,6 +10,7 @@ from codec.bits import WORD_BYTES
 from codec.settings import SEQUENCE_COUNTS
 
 FORMAT_VERSION = 1
+SIDECAR_VERSION = 0  # Marks the packets that software adds; see codec.sidecar.
 LINE_COUNTS = 1 << 20
 TIME_COUNTS = 1 << 32
 SECONDARY_HEADER_FLAG = 0x0800
@@ -70,7 +72,13 @@ def segment_bytes(max_packet_bytes: int) -> int:
 
 
 def make_packets(
-    header: StripeHeader, payload: bytes, *, apid: int, sequence: int, max_packet_bytes: int
+    header: StripeHeader,
+    payload: bytes,
+    *,
+    apid: int,
+    sequence: int,
+    max_packet_bytes: int,
+    version: int = FORMAT_VERSION,
 ) -> list[bytes]:
     size = segment_bytes(max_packet_bytes)
     starts = range(0, max(len(payload), 1), size)
@@ -82,13 +90,27 @@ def make_packets(
             SECONDARY_HEADER_FLAG | apid,
             segment << 14 | count % SEQUENCE_COUNTS,
             len(part) + OVERHEAD_BYTES - LENGTH_BIAS,
-            FORMAT_VERSION << 13 | header.width - 1,
+            version << 13 | header.width - 1,
             header.identity << 8 | header.scene,
             header.line % LINE_COUNTS << 12 | (header.lines - 1) << 10 | int(header.flags),
             header.time % TIME_COUNTS,
         )
         packets.append(body + part + CRC.pack(zlib.crc32(part, zlib.crc32(body))))
     return packets
+
+
+def packet_bytes(data: bytes | bytearray, start: int = 0) -> int:
+    """The size that the primary header at `start` claims."""
+    return int.from_bytes(data[start + 4 : start + 6]) + LENGTH_BIAS
+
+
+def split_packets(stream: bytes) -> Iterator[bytes]:
+    """The packets of a stream that is known to be whole. codec.scan reads damaged ones."""
+    start = 0
+    while start < len(stream):
+        size = packet_bytes(stream, start)
+        yield stream[start : start + size]
+        start += size
 
 
 def read_packet(raw: bytes) -> Packet:

@@ -27,14 +27,21 @@ class Payload(NamedTuple):
     dead_runs: tuple[DeadRun, ...]
 
 
-def pack_notes(dead: np.ndarray) -> bytes:
-    """One word for each of the first few runs in every line of dead[line, band]."""
-    notes = b""
+def dead_runs(dead: np.ndarray) -> tuple[DeadRun, ...]:
+    """The first few runs in every line of dead[line, band]."""
+    runs = []
     for line, bands in enumerate(dead):
         edges = np.flatnonzero(np.diff(bands, prepend=False, append=False))
         for first, stop in edges.reshape(-1, 2)[:MAX_NOTES_PER_LINE].tolist():
-            word = line << 24 | first << 12 | stop - 1
-            notes += (word | NOTE_FOLLOWS_ANOTHER if notes else word).to_bytes(WORD_BYTES)
+            runs.append(DeadRun(line, first, stop - 1))
+    return tuple(runs)
+
+
+def pack_notes(dead: np.ndarray) -> bytes:
+    notes = b""
+    for line, first, last in dead_runs(dead):
+        word = line << 24 | first << 12 | last
+        notes += (word | NOTE_FOLLOWS_ANOTHER if notes else word).to_bytes(WORD_BYTES)
     return notes
 
 

@@ -44,7 +44,7 @@ def encode_blocks(
 
     with ThreadPoolExecutor(WORKERS) as pool:
         pending: deque[Future[tuple[Repaired, np.ndarray]]] = deque()
-        for batch in _batches(blocks, encoder.geometry.lines):
+        for batch in whole_stripes(blocks, encoder.geometry.lines):
             pending.append(pool.submit(transform, batch))
             if len(pending) > 2 * WORKERS:
                 yield from sender.send(*pending.popleft().result(), ends_scene=False)
@@ -52,7 +52,7 @@ def encode_blocks(
             yield from sender.send(*pending.popleft().result(), ends_scene=not pending)
 
 
-def _batches(blocks: Iterable[np.ndarray], lines: int) -> Iterator[np.ndarray]:
+def whole_stripes(blocks: Iterable[np.ndarray], lines: int) -> Iterator[np.ndarray]:
     """Whole stripes, few enough to stay in the cache, and last of all any lines left over."""
     rest = None
     for block in blocks:

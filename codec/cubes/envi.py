@@ -73,11 +73,23 @@ def store_envi(
     data: Path, header: Path, shape: Shape, dtype: np.dtype, metadata: Metadata
 ) -> Iterator[Store]:
     """The ending of `data` gives the interleave. The default is BIP, which needs no reordering."""
+    interleave = written_interleave(data)
+    write_envi_header(header, shape, dtype, interleave, metadata)
+    with store_raw(data, shape, interleave) as store:
+        yield store
+
+
+def written_interleave(data: Path) -> str:
+    ending = data.suffix.lower()[1:]
+    return ending if ending in INTERLEAVES else "bip"
+
+
+def write_envi_header(
+    header: Path, shape: Shape, dtype: np.dtype, interleave: str, metadata: Metadata
+) -> None:
     codes = {np.dtype(name): code for code, name in _TYPES.items()}
     if dtype not in codes:
         raise InputError(f"ENVI has no type for {dtype}; write a .npy file, or use a wider type")
-    ending = data.suffix.lower()[1:]
-    interleave = ending if ending in INTERLEAVES else "bip"
     entries = metadata_entries(metadata, shape[2]) | {
         "lines": shape[0],
         "samples": shape[1],
@@ -92,8 +104,6 @@ def store_envi(
     elif metadata.nodata is not None:
         entries["data ignore value"] = int(metadata.nodata)
     write_header(header, entries)
-    with store_raw(data, shape, interleave) as store:
-        yield store
 
 
 def _dtype(header: Header) -> np.dtype:

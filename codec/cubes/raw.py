@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -75,7 +76,11 @@ def store_raw(path: Path, shape: Shape, interleave: str) -> Iterator[Store]:
 @contextmanager
 def store_npy(path: Path, shape: Shape, dtype: np.dtype) -> Iterator[Store]:
     with path.open("wb") as file:
-        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
+        write_npy_header(file, shape, dtype)
     with store_raw(path, shape, "bip") as store:
         yield store
+
+
+def write_npy_header(file: BinaryIO, shape: Shape, dtype: np.dtype) -> None:
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)

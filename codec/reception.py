@@ -1,0 +1,152 @@
+"""What can be trusted of a received scene, and what is lost. Nothing here reconstructs it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from codec.assembly import Scene
+from codec.errors import InputError
+from codec.geometry import LONGEST_STRIPE
+from codec.library import Library
+from codec.model import Model
+from codec.packets import Flag
+from codec.pilots import pilot_place, unpack_pilot
+from codec.receive import Received
+
+NOT_RECEIVED = "not received"
+DROPPED = "dropped by the core, whose output was blocked"
+# Lost lines are written out as nodata, so a forged line counter must not be able to ask for many.
+MOST_LOST_PER_RECEIVED = 16
+FREE_LOST_VALUES = 1 << 25
+
+
+class LostLines(NamedTuple):
+    start: int
+    stop: int
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A spectrum in counts, as the sensor saw it, and the variance of its rounding."""
+
+    stripe: Received
+    line: int
+    pixel: int
+    spectrum: np.ndarray
+    variance: np.ndarray
+
+
+class Reception:
+    """The scene may go on growing while this is in use."""
+
+    def __init__(self, scene: Scene, library: Library) -> None:
+        self.scene, self._library = scene, library
+        self._checked: dict[int, tuple[Received, str | None]] = {}
+        self._pilots: dict[int, Pilot] = {}
+        headers = (stripe.header for stripe in scene.stripes.values())
+        self.model: Model = library[min(headers, key=lambda h: Flag.UPSET in h.flags).identity]
+
+    def stripe(self, line: int) -> Received | None:
+        """The stripe that starts at this line, if it came whole and can be trusted."""
+        if line not in self.scene.stripes:
+            return None
+        received, fault = self._check(line)
+        return None if fault else received
+
+    def stripes(self, lines: range) -> list[Received]:
+        """Those that hold any of these lines, in order."""
+        starts = range(lines.start - LONGEST_STRIPE + 1, lines.stop)
+        found = filter(None, map(self.stripe, filter(self.scene.stripes.__contains__, starts)))
+        return [stripe for stripe in found if stripe.line + stripe.lines > lines.start]
+
+    def neighbours(self, stripe: Received, most: int, direction: int) -> list[Received]:
+        """Going outwards, the stripes that make one picture with this one."""
+        found: list[Received] = []
+        step = direction * stripe.model.geometry.lines
+        while len(found) < most and (other := self.stripe(stripe.line + step * (len(found) + 1))):
+            if other.model is not stripe.model:
+                break
+            found.append(other)
+        return found
+
+    def extents(self) -> list[range]:
+        """The scene's lines: one range, unless gaps far larger than the data break it up."""
+        scene = self.scene
+        free = FREE_LOST_VALUES // (scene.width * self.model.geometry.bands)
+        came = sum(stripe.lines for stripe in scene.stripes.values() if stripe.payload)
+        spare = max(MOST_LOST_PER_RECEIVED * came, free)
+        found = [range(0)]
+        ends = [(line, line + stripe.lines) for line, stripe in sorted(scene.stripes.items())]
+        for start, stop in [*ends, (scene.reached, scene.reached)]:
+            gap = start - found[-1].stop
+            if gap <= spare:
+                spare -= gap
+                found[-1] = range(found[-1].start, stop)
+            else:
+                found.append(range(start, stop))
+        return [lines for lines in found if lines]
+
+    def lost(self, lines: range) -> list[LostLines]:
+        found: list[LostLines] = []
+
+        def note(start: int, stop: int, reason: str) -> None:
+            start, stop = max(start, lines.start), min(stop, lines.stop)
+            if found and found[-1][1:] == (start, reason):
+                start = found.pop().start
+            if start < stop:
+                found.append(LostLines(start, stop, reason))
+
+        reached = lines.start
+        for line in sorted(self.scene.stripes):
+            if lines.start - LONGEST_STRIPE < line < lines.stop:
+                received, fault = self._check(line)
+                note(reached, line, DROPPED if Flag.DROPPED in received.flags else NOT_RECEIVED)
+                reached = max(reached, line + received.lines)
+                if fault:
+                    note(line, reached, fault)
+        note(reached, lines.stop, NOT_RECEIVED)
+        return found
+
+    def pilots(self, lines: range) -> Iterator[Pilot]:
+        """The whole pilots that show a pixel of these lines, where no band was dead or filled in."""
+        for stripe in self.stripes(lines):
+            if Flag.PILOT_BEGINS in stripe.flags:
+                pilot = self._pilots.get(stripe.line) or self._gather(stripe)
+                if pilot is not None and pilot.line in lines:
+                    self._pilots[stripe.line] = pilot
+                    yield pilot
+
+    def _gather(self, first: Received) -> Pilot | None:
+        geometry = first.model.geometry
+        line, pixel = pilot_place(first.line // geometry.lines, self.scene.width, geometry.lines)
+        if line >= first.lines or any(run.line == line for run in first.dead_runs):
+            return None
+        codes = first.payload.pilot
+        for start in count(first.line + geometry.lines, geometry.lines):
+            if len(codes) >= geometry.bands:
+                break
+            stripe = self.stripe(start)
+            if not stripe or stripe.model is not first.model or Flag.PILOT_BEGINS in stripe.flags:
+                return None
+            codes += stripe.payload.pilot
+        spectrum, variance = unpack_pilot(np.frombuffer(codes, np.uint8, geometry.bands))
+        return Pilot(first, first.line + line, pixel, spectrum, variance)
+
+    def _check(self, line: int) -> tuple[Received, str | None]:
+        if line not in self._checked:
+            stripe = self.scene.stripes[line]
+            # An upset may have struck the identity itself, and such a stripe is lost in any case.
+            upset = Flag.UPSET in stripe.header.flags
+            model = self.model if upset else self._library[stripe.header.identity]
+            if model.geometry.bands != self.model.geometry.bands:
+                raise InputError(
+                    f"scene {self.scene.number} changes from {self.model.geometry.bands} bands to "
+                    f"{model.geometry.bands} at line {line}; split the stream there"
+                )
+            received = Received(line, stripe, model)
+            self._checked[line] = received, received.fault()
+        return self._checked[line]

@@ -1,0 +1,3 @@
+from rtcs.cli import main
+
+raise SystemExit(main())

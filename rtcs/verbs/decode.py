@@ -1,0 +1,115 @@
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import asdict
+from typing import Any
+
+from codec.errors import InputError
+
+LINES_LOST = 3
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "streams",
+        nargs="+",
+        metavar="STREAM",
+        help="one or more files, or - to decode standard input as it arrives",
+    )
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="CUBE",
+        help=".hdr, .img, .tif or .npy; or - for raw float32 lines on standard output",
+    )
+    add(
+        "-m",
+        "--model",
+        action="append",
+        help="a file, folder or packaged name; may be repeated (default: the packaged models)",
+    )
+    add(
+        "--lines",
+        type=_lines,
+        metavar="A:B",
+        help="only lines A to B-1, counted from 0 (default: all)",
+    )
+    add("--scene", type=int, help="only this scene (default: all, each to CUBE-sceneN if several)")
+    add("--mask", metavar="CUBE", help="also write a quality mask")
+    add("--fill", action="store_true", help="interpolate lost lines instead of leaving them nodata")
+    add(
+        "--no-correct",
+        dest="correct",
+        action="store_false",
+        help="do not correct spectra from pilots",
+    )
+
+
+def run(args: Namespace) -> dict[str, Any]:
+    from codec.library import Library
+    from codec.stream_file import CHUNK_BYTES
+    from rtcs.cube_writing import CubeOutputs
+
+    live = "-" in args.streams
+    if live and (len(args.streams) > 1 or args.lines or args.scene is not None):
+        raise InputError(
+            "- reads everything on standard input; drop other streams, --lines and --scene"
+        )
+    library = Library(args.model)
+    outputs = CubeOutputs(args.output, args.mask, [] if live else args.streams, library)
+
+    from rtcs.decoding import decode_live, open_stream
+
+    choices = {"fill": args.fill, "correct": args.correct}
+    if live:
+        chunks = iter(lambda: sys.stdin.buffer.read1(CHUNK_BYTES), b"")  # type: ignore[union-attr]
+        written = outputs.write_live(decode_live(chunks, library, **choices), **choices)
+    else:
+        decoders = open_stream(args.streams, library, lines=args.lines, scene=args.scene, **choices)
+        written = outputs.write(decoders)
+    scenes = [
+        {"output": path, **asdict(decoder.report()), "losses": decoder.losses()}
+        for path, decoder in written
+    ]
+    status = LINES_LOST if any(scene["losses"] for scene in scenes) else 0
+    return {**scenes[0], "scenes": scenes, "status": status}
+
+
+def describe(result: dict[str, Any]) -> str:
+    return "\n".join(line for scene in result["scenes"] for line in _describe_scene(scene) if line)
+
+
+def _describe_scene(scene: dict[str, Any]) -> list[str]:
+    shape = " x ".join(map(str, scene["shape"]))
+    totals = ", ".join(f"{count} {name}" for name, count in scene["totals"].items())
+    lines = [
+        f"wrote {scene['output']}: scene {scene['scene']}, {shape} from line {scene['first_line']}, "
+        f"with {', '.join(scene['models']) or 'no usable stripe'}",
+        f"values marked: {totals}",
+        scene["losses"],
+    ]
+    estimate = scene["estimate"]
+    if estimate is None:
+        unused = "" if scene["corrected"] else " or correct the spectra"
+        return [*lines, f"pilots: {scene['pilots']}, too few to estimate the error{unused}"]
+    rmse, sam = (
+        "{estimate:.3g} ({low:.3g} to {high:.3g})".format(**estimate[k]) for k in ("rmse", "sam")
+    )
+    lines.append(
+        f"pilots: {scene['pilots']}; estimated RMSE {rmse}, SAM {sam} degrees, with 90% intervals; "
+        f"spectra {'corrected' if scene['corrected'] else 'not corrected'}"
+    )
+    if not estimate["model_fits"]:
+        lines.append(
+            f"the model no longer fits the sensor: it misses {estimate['misfit']:.1f} times as much "
+            "of these spectra as usual; refit it with `rtcs fit --from`"
+        )
+    return lines
+
+
+def _lines(text: str) -> slice:
+    start, colon, stop = text.partition(":")
+    if not colon or not all(number.isdecimal() for number in (start, stop) if number):
+        raise ArgumentTypeError(f"{text!r} is not a range such as 100:200")
+    return slice(int(start or 0), int(stop) if stop else None)

@@ -1,0 +1,118 @@
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from quant.options import DEFAULT_STEPS, FitOptions
+from rtcs.verbs.common import add_cube_options, band_list, cube_options, given
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("cubes", nargs="+", metavar="CUBE")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="MODEL",
+        help="an interrupted fit resumes from MODEL.checkpoint",
+    )
+    add("--rate", type=_rate, help="latents per input value, 0.25%% to 20%% (default: 1%%)")
+    add("--coded", action="store_true", help="fit one entropy-coded model for 0.01 to 0.3 bps")
+    add("--kernel", choices=["factored", "dense"], help="(default: factored)")
+    add("--lines", type=int, choices=[1, 2, 4], help="in a stripe (default: 4)")
+    add("--stride", type=int, choices=[2, 4], help="across track (default: 4)")
+    add("--decoder", choices=["fast", "paper", "linear"], help="(default: fast)")
+    add(
+        "--steps",
+        type=int,
+        help=f"of training; 0 stops at the closed form (default: {DEFAULT_STEPS})",
+    )
+    add("--from", dest="from_model", metavar="MODEL", help="go on from this model")
+    add("--decoder-only", action="store_true", help="with --from: keep its encoder and identity")
+    add(
+        "--encoder",
+        metavar="FILE",
+        help="quantise the float weights of this .npz, and fit a decoder",
+    )
+    add("--bands", type=band_list, help="to keep, such as 11-103,117-151 (default: all good bands)")
+    add("--bits", type=int, help="of the core's input, 8 to 16 (default: 16 times the peak fits)")
+    add("--components", type=int, help="the most for the factored kernel (default: 8 at 1%%)")
+    add("--seed", type=int, help="(default: 0)")
+    add_cube_options(parser)
+    add = parser.add_argument_group("experiments").add_argument
+    add(
+        "--recipe",
+        choices=["rtcs", "paper"],
+        help="paper: all of the paper's choices (default: rtcs)",
+    )
+    add(
+        "--start",
+        choices=["closed-form", "random"],
+        help="random: keep a random encoder (default: closed-form)",
+    )
+    add(
+        "--branches",
+        choices=["both", "narrow", "wide"],
+        help="the network's streams (default: both)",
+    )
+    add("--loss", choices=["psnr", "l1"], help="(default: psnr)")
+    add("--angle-weight", type=float, help="of the angle in the loss (default: 10, or 0.1 with l1)")
+    add("--optimiser", choices=["muon", "adamw"], help="of the network (default: muon)")
+    add("--no-augment", dest="augment", action="store_false", help="only flip and turn the crops")
+    add(
+        "--masked",
+        type=float,
+        help=f"share of crops with dead bands (default: {FitOptions.masked})",
+    )
+    add(
+        "--noise-db", type=float, help="train with noise this far below the latents (default: none)"
+    )
+    add(
+        "--quantisation",
+        choices=["aware", "post"],
+        help="post: round after training (default: aware)",
+    )
+    add("--minutes", type=float, help="train for this long instead of --steps")
+
+
+def run(args: Namespace) -> dict[str, Any]:
+    from codec.cubes import open_cube
+    from codec.model import load_model
+    from codec.output import check_output
+
+    began = time.perf_counter()
+    options = given(args, *(field.name for field in fields(FitOptions)))
+    FitOptions(**options)
+    cubes = [open_cube(path, **cube_options(args)) for path in args.cubes]
+    start = load_model(args.from_model) if args.from_model else None
+    inputs = [file for cube in cubes for file in cube.files]
+    inputs += [*(start.files if start else ()), *([args.encoder] if args.encoder else [])]
+    check_output(args.output, inputs)
+    is_file = Path(args.output).is_file() or not Path(args.output).exists()
+    checkpoint = Path(f"{args.output}.checkpoint") if is_file else None
+
+    from rtcs.fitting import fit
+    from rtcs.inspection import describe_model
+
+    model = fit(cubes, from_model=start, encoder=args.encoder, checkpoint=checkpoint, **options)
+    model.save(args.output, inputs=inputs)
+    if checkpoint is not None and model.training["steps"]:
+        checkpoint.unlink(missing_ok=True)
+    return {"output": args.output, **describe_model(model), "seconds": time.perf_counter() - began}
+
+
+def describe(result: dict[str, Any]) -> str:
+    rate = "coded" if result["coded"] else f"rate {result['rate']:.2%}"
+    return (
+        "wrote {output} in {seconds:.0f} s: encoder {identity}, {kernel}, {bands} bands of {bits} bits, "
+        "{latents} latents, {0}; {decoder} decoder".format(rate, **result)
+    )
+
+
+def _rate(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a rate such as 1% or 0.01") from None
