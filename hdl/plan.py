@@ -15,6 +15,10 @@ SUM_LOOP_CLOCKS = 6
 POSITION_CLOCKS = 12
 # No beat takes longer from the framer to the window memory.
 FRONT_CLOCKS = 40
+# Each band of a pilot waits for what the one before it kept.
+PILOT_BAND_CLOCKS = 7
+# Pipelines and packet overheads between a stripe's last beat and its slot's release.
+_TAIL_CLOCKS = 200
 MOST_ENGINES = {"factored": 4, "dense": 16}
 
 
@@ -111,9 +115,9 @@ class Plan:
 
     @property
     def multipliers(self) -> int:
-        """Of the two layers, and one that places the pilots."""
+        """Of the two layers, one that places the pilots, and the coded mode's one."""
         spectral = 0 if self.dense else self.config.lanes * self.geometry.components
-        return spectral + self.engines * self.window_lanes * TAPS + 1
+        return spectral + self.engines * self.window_lanes * TAPS + 1 + self.geometry.coded
 
     @property
     def banks(self) -> int:
@@ -138,19 +142,44 @@ class Plan:
     @property
     def line_gap(self) -> int:
         """Clocks from one line's end to the next line's last group: the notes take a band each."""
-        return max(self.geometry.bands, FRONT_CLOCKS) + 8
+        return max(self.geometry.bands, FRONT_CLOCKS) + 12
+
+    def coder_clocks(self, width: int) -> int:
+        """The coder's time for one stripe."""
+        positions = self.geometry.positions(width)
+        if self.geometry.coded:
+            from hdl.coded.coder import stripe_clocks
+
+            return stripe_clocks(self.geometry.latents, positions)
+        return positions * max(self.geometry.latents, POSITION_CLOCKS)
 
     def line_clocks(self, width: int) -> int:
-        """The time of one line when the input never waits and the output is always ready."""
+        """The longest that a line takes, on average, with the output ready and large packets."""
+        geometry, positions = self.geometry, self.geometry.positions(width)
         groups, beats = self.line_shape(width)[0], self.group_beats(width)
         group = beats * self.beat_clocks
         if self.bil and beats < SUM_LOOP_CLOCKS:
             group += SUM_LOOP_CLOCKS
-        positions = self.geometry.positions(width)
         spatial = positions * max(self.rounds * self.window_steps, POSITION_CLOCKS)
         if self.bil:
-            spatial = max(spatial, width * self.geometry.components) + FRONT_CLOCKS + group
-        coder = ceil_div(positions * self.geometry.latents, self.geometry.lines)
+            spatial = max(spatial, width * geometry.components)
+        # A stripe's slot must be free again by the time that the other slots have filled.
+        coder = self.coder_clocks(width)
+        last_line = positions * min(self.position_clocks, max(geometry.latents, POSITION_CLOCKS))
+        unfinished = max(spatial, coder) if self.bil else coder - last_line
+        sending = max(positions * geometry.latents // 2, PILOT_BAND_CLOCKS * geometry.bands)
+        tail = unfinished + geometry.coded * coder + self.line_gap + sending + _TAIL_CLOCKS
         return max(
-            groups * group, self.line_gap + group, spatial, coder * (1 + self.geometry.coded)
+            groups * group,
+            self.line_gap + group,
+            spatial + self.bil * (FRONT_CLOCKS + group),
+            ceil_div(coder, geometry.lines),
+            ceil_div(tail, geometry.lines * (self.slots - 1)),
         )
+
+    @property
+    def watchdog_clocks(self) -> int:
+        """More than any stripe takes from its last beat to its first word, as a power of two."""
+        stripes = 3 if self.geometry.coded else 1
+        clocks = (stripes * self.geometry.lines + 2) * self.line_clocks(self.config.width)
+        return 1 << (clocks + 1000 * stripes).bit_length()

@@ -8,6 +8,7 @@ from amaranth.hdl import Module, Mux, Shape, Signal, Value, signed
 from hdl.config import Primitives
 from hdl.parts import ecp5
 from hdl.parts.pipeline import delay, state, tree, tree_clocks
+from hdl.parts.ram import RAM_CLOCKS, Ram
 
 MULTIPLY_CLOCKS = 3
 WEIGHT_BITS = 8
@@ -52,6 +53,35 @@ def accumulate(m: Module, shape: Shape, term: Value, *, valid: Value, first: Val
     with m.If(valid):
         m.d.sync += total.eq(Mux(first, term, total + term))
     return total
+
+
+SUMS_LEAD = RAM_CLOCKS + 1
+
+
+def running_sum(
+    m: Module,
+    shape: Shape,
+    terms: Sequence[Value],
+    *,
+    address: Value,
+    first: Value,
+    valid: Value,
+    depth: int,
+    primitives: Primitives,
+) -> list[Value]:
+    """Add each term to a sum of its own at `address` in RAM, and give the totals a clock later.
+
+    The other arguments come SUMS_LEAD clocks before the terms.
+    """
+    afresh = delay(m, first, RAM_CLOCKS)
+    write_address, write_enable = delay(m, address, SUMS_LEAD + 1), delay(m, valid, SUMS_LEAD + 1)
+    totals = [state(shape) for _ in terms]
+    for term, total in zip(terms, totals, strict=True):
+        sums = Ram(shape, depth, primitives)
+        m.submodules += sums
+        m.d.comb += [*sums.write(write_address, total, write_enable), sums.read_address.eq(address)]
+        m.d.sync += total.eq(delay(m, Mux(afresh, 0, sums.read_data)) + term)
+    return totals
 
 
 REQUANTISE_CLOCKS = 4

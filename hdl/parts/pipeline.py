@@ -3,19 +3,25 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from amaranth import tracer
 from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.utils import ceil_log2
 
 
+def _named(default: str) -> str:
+    """The variable that a helper's result is assigned to, if there is one."""
+    return tracer.get_var_name(depth=3, default=default)
+
+
 def state(shape: Any, init: int | None = None) -> Any:
     """A register without a reset."""
-    return Signal(shape, init=init, reset_less=True, src_loc_at=1)
+    return Signal(shape, init=init, reset_less=True, name=_named("state"))
 
 
 def delay(m: Module, value: Any, clocks: int = 1, *, reset: bool = False) -> Any:
-    """`value`, that many clocks later."""
+    """`value`, that many clocks later. Inside an If, the registers would take its condition."""
     for _ in range(clocks):
-        later = Signal(value.shape(), reset_less=not reset, src_loc_at=1)
+        later = Signal(value.shape(), reset_less=not reset, name=_named("delayed"))
         m.d.sync += later.eq(value)
         value = later
     return value
@@ -24,7 +30,7 @@ def delay(m: Module, value: Any, clocks: int = 1, *, reset: bool = False) -> Any
 def pulse(m: Module, value: Any, clocks: int = 1) -> Any:
     """A delay that a reset empties, for bits that say whether something is valid."""
     for _ in range(clocks):
-        later = Signal(src_loc_at=1)
+        later = Signal(name=_named("pulse"))
         m.d.sync += later.eq(value)
         value = later
     return value
@@ -32,7 +38,7 @@ def pulse(m: Module, value: Any, clocks: int = 1) -> Any:
 
 def replica(m: Module, value: Any) -> Any:
     """A register that synthesis must not merge with its twins, so that it can sit by its load."""
-    copy = Signal(value.shape(), reset_less=True, attrs={"keep": "true"}, src_loc_at=1)
+    copy = Signal(value.shape(), reset_less=True, attrs={"keep": "true"}, name=_named("copy"))
     m.d.sync += copy.eq(value)
     return copy
 
@@ -94,3 +100,14 @@ def watch(m: Module, value: Any, written: Any) -> Value:
     excused = Signal(3, init=0b111)
     m.d.sync += excused.eq(Cat(written, excused))
     return pulse(m, (parity != delay(m, parity)) & ~excused[1:].any())
+
+
+def voted(m: Module, value: Any, written: Any, *, init: int, reset: bool = True) -> Value:
+    """A register in three copies that mend each other, for bits whose upset would stop the core."""
+    a, b, c = (
+        Signal(len(value), init=init, reset_less=not reset, attrs={"keep": "true"}, name="vote")
+        for _ in range(3)
+    )
+    majority = a & b | b & c | a & c
+    m.d.sync += [copy.eq(Mux(written, value, majority)) for copy in (a, b, c)]
+    return majority

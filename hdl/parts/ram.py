@@ -58,7 +58,7 @@ class Ram(wiring.Component):
         if large and self._primitives == "ecp5":
             self._instantiate(m)
             return m
-        m.submodules.rows = rows = Memory(
+        m.submodules["weights" if self._init else "rows"] = rows = Memory(
             shape=self._width,
             depth=self._depth,
             init=self._init,

@@ -1,0 +1,174 @@
+"""The whole core in one clock domain: the datapath, its registers, and the output queue."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, ResetInserter, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from hdl.control.axi_lite import AXI_LITE, AxiLite
+from hdl.control.loader import Loader
+from hdl.control.recovery import Recovery
+from hdl.control.registers import Registers
+from hdl.datapath import Datapath
+from hdl.parts.fifo import Fifo
+from hdl.parts.pipeline import delay, pulse, replica, state
+from hdl.parts.table import TABLE_CLOCKS, Table
+from hdl.plan import Plan
+from hdl.register_map import register_map
+from hdl.stages.intake import beat_layout
+from hdl.stages.packetiser import OUTPUT_WORD, PACKETISER_CLOCKS
+
+RESET_CLOCKS = 2  # From `reset` to the registers that it resets.
+_FLUSH_CLOCKS = 8  # For beats that were sent before a flush to reach the framer.
+
+
+class Core(wiring.Component):
+    """`sync` needs no reset of its own: each block has a register for `reset` beside it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.path = Datapath(plan)
+        self.output = Fifo(OUTPUT_WORD, slack=PACKETISER_CLOCKS)
+        self._identity = Table(plan, "identity")
+        tables = [
+            table for stage in self.path.stages.values() for table in getattr(stage, "tables", ())
+        ]
+        self._bus, self._registers = AxiLite(), Registers(register_map(plan))
+        self._loader, self._recovery = Loader(plan, [*tables, self._identity]), Recovery(plan)
+        super().__init__(
+            {
+                "i": In(stream.Signature(beat_layout(plan))),
+                "o": Out(stream.Signature(OUTPUT_WORD)),
+                "bus": In(AXI_LITE),
+                "irq": Out(1),
+                "reset": In(1),
+            }
+        )
+
+    def _apply_settings(self, m: Module) -> None:
+        path, registers, control = self.path, self._registers, self._registers.control
+        framer, packets, coder = path.framer.settings, path.packetiser.settings, path.coder.settings
+        hot = [getattr(registers, f"hot{at}") for at in range(self._plan.config.hot_elements)]
+        m.d.comb += [
+            path.intake.counted.eq(delay(m, control.counted)),
+            framer.enable.eq(control.enable),
+            framer.counted.eq(control.counted),
+            framer.width.eq(registers.width),
+            framer.scene_lines.eq(registers.scene_lines),
+            path.framer.flush.eq(pulse(m, registers.command.flush, _FLUSH_CLOCKS)),
+            path.bookkeeper.counted.eq(delay(m, control.counted)),
+            path.bookkeeper.next_scene.eq(registers.scene),
+            path.repair.repair_zeros.eq(control.repair),
+            path.repair.hot.eq(Cat(hot)),
+            path.notes.saturation.eq(registers.saturation),
+            packets.apid.eq(registers.apid),
+            packets.packet_bytes.eq(registers.packet_bytes),
+            packets.pilots.eq(control.pilots),
+            packets.upset.eq(registers.events.upset),
+            path.packetiser.sequence.eq(registers.sequence),
+        ]
+        if self._plan.geometry.coded:
+            m.d.comb += [
+                coder.budget.eq(registers.budget),
+                coder.finest_step.eq(registers.finest_step),
+                coder.pilots.eq(control.pilots),
+            ]
+
+    def _load_tables(self, m: Module) -> None:
+        path, registers, loader = self.path, self._registers, self._loader
+        command = registers.command
+        # The identity is read in every other clock, which leaves the rest for a read-back.
+        reads, identity = Signal(), state(len(registers.identity))
+        m.d.sync += reads.eq(~reads)
+        with m.If(pulse(m, reads, TABLE_CLOCKS)):
+            m.d.sync += identity.eq(self._identity.values("identity")[0])
+        m.d.comb += [
+            *self._identity.read(0, loader.bank, reads),
+            registers.identity.eq(identity),
+            *(
+                getattr(loader, name).eq(command[name])
+                for name, _ in command.shape()
+                if name != "flush"
+            ),
+            loader.word.eq(registers.upload),
+            loader.word_written.eq(registers.upload_written),
+            loader.word_taken.eq(registers.read_back_taken),
+            loader.idle.eq(path.records.idle),
+            loader.oldest_bank.eq(path.records.oldest.opening.bank),
+            registers.read_back.eq(loader.read_back),
+            self._bus.wait.eq(loader.working),
+            path.bookkeeper.bank.eq(loader.bank),
+            path.bookkeeper.room.eq(path.records.room & loader.loaded),
+        ]
+
+    def _recover(self, m: Module) -> Value:
+        """Gives a pulse that follows each restart."""
+        path, recovery, enable = self.path, self._recovery, self._registers.control.enable
+        beat_waits = path.intake.o.valid & enable & self._loader.loaded
+        restarted = pulse(m, recovery.restart, RESET_CLOCKS + 3)
+        m.d.comb += [
+            recovery.waiting.eq(path.records.waiting | pulse(m, beat_waits)),
+            recovery.progress.eq(path.framer.o.valid | self.o.valid),
+            recovery.astray.eq(path.records.astray),
+            recovery.between_stripes.eq(path.packetiser.idle),
+            path.packetiser.halt.eq(recovery.halt),
+            path.bookkeeper.restarted.eq(restarted),
+        ]
+        return restarted
+
+    def _report(self, m: Module, restarted: Value) -> None:
+        path, registers, loader = self.path, self._registers, self._loader
+        keeper, raised, status = path.bookkeeper, registers.raised, registers.status
+        # With no marks in the stream, a restart cannot find its place again.
+        lost = restarted & registers.control.counted
+        sources = (registers, loader, path.framer, keeper, path.coder)
+        m.d.comb += [
+            raised.done.eq(pulse(m, self.o.valid & self.o.ready & self.o.p.ends_scene)),
+            raised.dropped.eq(keeper.dropped),
+            raised.framing.eq(keeper.framing),
+            raised.overrun.eq(keeper.overrun),
+            raised.upset.eq(Cat(lost, *(source.upset for source in sources)).any()),
+            raised.restart.eq(restarted),
+            raised.uploaded.eq(loader.uploaded),
+            raised.refused.eq(loader.refused),
+            status.scene_open.eq(delay(m, path.framer.scene_open)),
+            status.busy.eq(delay(m, ~path.records.idle | self.o.valid)),
+            status.loader_busy.eq(loader.busy),
+            status.no_model.eq(~loader.loaded),
+            registers.scene_up.eq(keeper.scene_started),
+            registers.sequence_up.eq(path.packetiser.sent),
+            registers.stripes_up.eq(path.packetiser.release),
+            registers.dropped_up.eq(keeper.dropped),
+            registers.misframed_up.eq(keeper.framing),
+            self.irq.eq(registers.irq),
+        ]
+
+    def elaborate(self, platform: Any) -> Module:
+        m, glue = Module(), Module()
+        path = self.path
+        path.join(glue)
+        self._apply_settings(glue)
+        self._load_tables(glue)
+        self._report(glue, self._recover(glue))
+        wiring.connect(m, wiring.flipped(self.i), path.intake.i)
+        wiring.connect(m, path.packetiser.o, self.output.i)
+        wiring.connect(m, self.output.o, wiring.flipped(self.o))
+        wiring.connect(m, wiring.flipped(self.bus), self._bus.bus)
+        wiring.connect(m, self._bus.access, self._registers.access)
+        m.d.comb += path.packetiser.full.eq(self.output.full)
+
+        control = {
+            "bus": self._bus,
+            "registers": self._registers,
+            "loader": self._loader,
+            "recovery": self._recovery,
+            "identity": self._identity,
+            "output": self.output,
+            "glue": glue,
+        }
+        resets = delay(m, self.reset), delay(m, self.reset | self._recovery.restart)
+        for blocks, reset in zip((control, path.stages), resets, strict=True):
+            for name, block in blocks.items():
+                m.submodules[name] = ResetInserter(replica(m, reset))(block)
+        return m

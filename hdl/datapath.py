@@ -1,0 +1,138 @@
+"""The stages, joined: beats in, packet words out."""
+
+from typing import Any
+
+from amaranth.hdl import Module
+from amaranth.lib import wiring
+
+from hdl.parts.pipeline import delay, pulse
+from hdl.plan import Plan
+from hdl.stages.bookkeeper import Bookkeeper
+from hdl.stages.coder import Coder
+from hdl.stages.fixed_coder import FixedCoder
+from hdl.stages.framer import Framer
+from hdl.stages.intake import Intake
+from hdl.stages.latents import Latents
+from hdl.stages.lookahead import Lookahead
+from hdl.stages.notes import Notes
+from hdl.stages.packetiser import Packetiser
+from hdl.stages.payload import Payload
+from hdl.stages.pilots import Pilots
+from hdl.stages.records import Records
+from hdl.stages.repair import Repair
+from hdl.stages.spatial import Spatial
+from hdl.stages.spectral import Bypass, SpectralBip
+from hdl.stages.spectral_bil import SpectralBil
+from hdl.stages.window import Window
+
+
+def _coder(plan: Plan) -> Coder:
+    if plan.geometry.coded:
+        from hdl.coded.coder import CodedCoder
+
+        return CodedCoder(plan)
+    return FixedCoder(plan)
+
+
+def _join(m: Module, source: Any, *sinks: Any) -> None:
+    """wiring.connect compares only widths, so compare the payloads' shapes too."""
+    for sink in sinks:
+        if source.payload.shape() != sink.payload.shape():
+            raise TypeError(f"{source.payload.shape()} cannot feed {sink.payload.shape()}")
+        wiring.connect(m, source, sink)
+
+
+class Datapath:
+    """Not a component: the core connects its registers straight to the stages that use them."""
+
+    def __init__(self, plan: Plan) -> None:
+        spectral = Bypass if plan.dense else SpectralBil if plan.bil else SpectralBip
+        self.intake = Intake(plan)
+        self.framer = Framer(plan)
+        self.bookkeeper = Bookkeeper(plan)
+        self.records = Records(plan)
+        self.lookahead = Lookahead(plan)
+        self.repair = Repair(plan)
+        self.notes = Notes(plan)
+        self.pilots = Pilots(plan)
+        self.spectral = spectral(plan)
+        self.window = Window(plan)
+        self.spatial = Spatial(plan)
+        self.latents = Latents(plan)
+        self.coder = _coder(plan)
+        self.payload = Payload(plan)
+        self.packetiser = Packetiser(plan)
+
+    @property
+    def stages(self) -> dict[str, Any]:
+        return vars(self)
+
+    def join(self, m: Module) -> None:
+        self._join_input(m)
+        self._join_layers(m)
+        self._join_output(m)
+
+    def _join_input(self, m: Module) -> None:
+        intake, framer, keeper, records = self.intake, self.framer, self.bookkeeper, self.records
+        repair, notes, pilots = self.repair, self.notes, self.pilots
+        _join(m, intake.o, framer.i)
+        _join(m, framer.o, keeper.i)
+        _join(m, keeper.o, self.lookahead.i)
+        _join(m, keeper.opening, records.opening)
+        _join(m, keeper.closing, records.closing)
+        _join(m, self.lookahead.o, repair.i, notes.i, pilots.i, self.spectral.i)
+        _join(m, notes.findings, records.findings)
+        m.d.comb += [
+            framer.stripe.eq(keeper.stripe),
+            keeper.width.eq(framer.width),
+            keeper.next_slot.eq(records.next_slot),
+            repair.ring_address.eq(intake.ring_address),
+            repair.ring_data.eq(intake.ring_data),
+            *(stage.values.eq(repair.values) for stage in (notes, pilots, self.spectral)),
+            notes.replaced.eq(repair.replaced),
+            pilots.places.eq(keeper.pilot_places),
+        ]
+
+    def _join_layers(self, m: Module) -> None:
+        spectral, window, spatial = self.spectral, self.window, self.spatial
+        latents, coder = self.latents, self.coder
+        _join(m, spectral.o, window.i)
+        wiring.connect(m, spatial.window, window.port)
+        _join(m, spatial.o, latents.i)
+        _join(m, latents.o, coder.i)
+        m.d.comb += [
+            self.framer.pause.eq(pulse(m, spectral.pause)),
+            spectral.crowded.eq(window.crowded),
+            spatial.full.eq(latents.full),
+            latents.scanning.eq(self.notes.scanning),
+            self.records.other_slot.eq(latents.record_slot),
+            latents.record.eq(self.records.other),
+            latents.room.eq(coder.room),
+            coder.stripe.eq(latents.stripe),
+        ]
+
+    def _join_output(self, m: Module) -> None:
+        coder, payload, packetiser = self.coder, self.payload, self.packetiser
+        records, notes, pilots = self.records, self.notes, self.pilots
+        _join(m, coder.o, payload.i)
+        _join(m, payload.data, records.data)
+        wiring.connect(m, packetiser.payload, payload.port)
+        slot = delay(m, records.oldest_slot)
+        m.d.comb += [
+            payload.coded_slot.eq(coder.slot),
+            payload.end.eq(coder.end),
+            payload.truncated.eq(coder.truncated),
+            payload.slot.eq(slot),
+            payload.record.eq(records.oldest),
+            notes.note_address.eq(payload.note_address),
+            payload.note.eq(notes.note),
+            pilots.begin.eq(payload.pilot_begin),
+            pilots.slot.eq(slot),
+            pilots.word_index.eq(payload.pilot_index),
+            payload.pilot_busy.eq(pilots.busy),
+            payload.pilot_made.eq(pilots.made),
+            payload.pilot_word.eq(pilots.word),
+            packetiser.record.eq(records.oldest),
+            packetiser.complete.eq(records.complete),
+            records.release.eq(packetiser.release),
+        ]

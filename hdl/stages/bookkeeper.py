@@ -1,0 +1,158 @@
+"""Lines into stripes: gives each stripe a slot or drops it, and withholds what is badly framed."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from codec.packets import LINE_COUNTS
+from codec.pilots import FIRST_PHASE, PHASE_STEP
+from codec.settings import SCENES
+from hdl.parts.mac import MULTIPLY_CLOCKS, multiply
+from hdl.parts.pipeline import delay, pulse, span, state, watch
+from hdl.plan import Plan
+from hdl.stages.framer import STRIPE_STATE, step_layout
+from hdl.stages.records import part_flow
+from hdl.stages.tags import flow, line_layout, tag_layout
+
+_PHASE_BITS = 16
+_PHASE_LINE_BIT = 7
+
+
+def pilot_places(plan: Plan) -> data.ArrayLayout:
+    place = {"line": span(plan.geometry.lines), "pixel": span(plan.config.width)}
+    return data.ArrayLayout(data.StructLayout(place), plan.slots)
+
+
+class Bookkeeper(wiring.Component):
+    """Passes on the beats of good stripes, two clocks later.
+
+    A stripe that starts without `room` is dropped whole. One with a wrong line stops there, and its
+    record says so. A stripe's pilot place is ready seven clocks after its first beat arrives.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        events = ("scene_started", "dropped", "framing", "overrun", "upset")
+        super().__init__(
+            {
+                "i": In(flow(step_layout(plan))),
+                "o": Out(flow(tag_layout(plan))),
+                "stripe": Out(STRIPE_STATE),
+                "opening": Out(part_flow(plan, "opening")),
+                "closing": Out(part_flow(plan, "closing")),
+                "pilot_places": Out(pilot_places(plan)),
+                "width": In(span(plan.config.width + 1)),
+                "next_scene": In(span(SCENES)),
+                "next_slot": In(span(plan.slots)),
+            }
+            | {name: In(1) for name in ("room", "bank", "counted", "restarted")}
+            | {name: Out(1) for name in events}
+        )
+
+    def _place_pilots(self, m: Module, opens: Any, line: Any) -> tuple[Any, Any]:
+        """codec.pilots.pilot_place. Gives the pilot's line, and an upset."""
+        plan = self._plan
+        phase = state(_PHASE_BITS)
+        with m.If(opens):
+            m.d.sync += phase.eq(Mux(self.i.p.starts_scene, FIRST_PHASE, phase + PHASE_STEP))
+        pilot_line = phase[_PHASE_LINE_BIT:] & plan.geometry.lines - 1
+        product = multiply(m, phase, self.width, plan.config.primitives)
+        pixel = delay(m, product[_PHASE_BITS:])
+        ready = pulse(m, self.opening.valid, MULTIPLY_CLOCKS + 1)
+        places = state(pilot_places(plan))
+        for slot, place in enumerate(places):
+            with m.If(ready & (line.slot == slot)):
+                m.d.sync += [place.line.eq(pilot_line), place.pixel.eq(pixel)]
+        m.d.comb += self.pilot_places.eq(places)
+        return pilot_line, watch(m, phase, opens)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        lines, step = self._plan.geometry.lines, self.i.p
+        line = Signal(line_layout(self._plan), init={"final": 1})
+        keep, bad, adrift, said_last = Signal(), Signal(), Signal(), Signal()
+        starts = self.i.valid & step.starts_line
+        opens = starts & line.final
+        room, bank = delay(m, self.room, reset=True), delay(m, self.bank)
+
+        with m.If(starts):
+            is_last = Mux(line.final, lines == 1, line.number == lines - 2)
+            m.d.sync += [
+                line.number.eq(Mux(line.final, 0, line.number + 1)),
+                line.final.eq(step.ends_scene | is_last),
+                line.blank.eq(step.ghost),
+            ]
+        with m.If(opens):
+            m.d.sync += [keep.eq(room), line.slot.eq(self.next_slot), line.bank.eq(bank)]
+        with m.If(self.i.valid):
+            # With no marks to go by, nothing after a lost beat is known to be in step.
+            still_adrift = adrift & ~step.starts_scene
+            m.d.sync += [
+                adrift.eq(still_adrift | step.lost & self.counted),
+                bad.eq(bad & ~(step.starts_line & line.final) | step.wrong | still_adrift),
+            ]
+        pilot_line, phase_upset = self._place_pilots(m, opens, line)
+
+        # From here on, `line` describes the step in `now`.
+        now, valid, opened = delay(m, step), pulse(m, self.i.valid), pulse(m, opens)
+        tag = Signal(self.o.p.shape())
+        m.d.comb += [
+            tag.place.eq(now.place),
+            tag.line.eq(line),
+            self.o.p.eq(delay(m, tag)),
+            self.o.valid.eq(pulse(m, valid & keep & ~bad)),
+        ]
+
+        scene, line_count = state(span(SCENES)), state(span(LINE_COUNTS))
+        begins = self.i.valid & step.starts_scene
+        counts = valid & now.ends_line & ~line.blank
+        with m.If(begins):
+            m.d.sync += [scene.eq(self.next_scene), line_count.eq(0)]
+        with m.Elif(counts):
+            m.d.sync += line_count.eq(line_count + 1)
+
+        closes = valid & now.ends_line & line.final
+        no_lines = line.blank & (line.number == 0)
+        last_line = line.number - (line.blank & ~no_lines)
+        missed = Signal()
+        with m.If(self.restarted | opened):
+            m.d.sync += missed.eq(self.restarted | ~keep)
+        with m.If(closes | opened):
+            m.d.sync += said_last.eq(closes & now.ends_scene & (keep | no_lines))
+        opening, closing = self.opening.p.part, state(self.closing.p.shape())
+        m.d.sync += [
+            closing.slot.eq(line.slot),
+            closing.part.last_line.eq(last_line),
+            closing.part.last.eq(now.ends_scene),
+            closing.part.framing.eq(bad & ~no_lines),
+            closing.part.empty.eq(bad),
+            closing.part.has_pilot.eq(pilot_line <= last_line),
+            self.closing.valid.eq(closes & keep),
+            self.dropped.eq(opened & ~keep & ~line.blank),
+            self.framing.eq(closes & bad & ~no_lines),
+            self.overrun.eq(valid & now.lost),
+            self.scene_started.eq(begins),
+            self.upset.eq(
+                phase_upset
+                | watch(m, Cat(scene, line_count), begins | counts)
+                | watch(m, Cat(line.number, line.final), starts)
+            ),
+        ]
+        m.d.comb += [
+            self.closing.p.eq(closing),
+            self.opening.valid.eq(opened & keep),
+            self.opening.p.slot.eq(line.slot),
+            opening.time.eq(now.time),
+            opening.line.eq(line_count),
+            opening.scene.eq(scene),
+            opening.last_pixel.eq(delay(m, self.width - 1)),
+            opening.bank.eq(line.bank),
+            opening.dropped.eq(missed),
+            self.stripe.open.eq(~line.final),
+            self.stripe.good.eq(keep & ~bad),
+            self.stripe.said_last.eq(said_last),
+            self.stripe.room.eq(room),
+        ]
+        return m

@@ -1,0 +1,114 @@
+"""Finished sums to latents: queues them, then adds the bias and rounds, one to a clock."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from codec.geometry import LATENT_BITS
+from hdl.parts.fifo import DeepFifo, Fifo
+from hdl.parts.mac import REQUANTISE_CLOCKS, requantise
+from hdl.parts.pipeline import busy_for, choose, delay, pulse, span, state
+from hdl.parts.ram import RAM_CLOCKS
+from hdl.parts.table import TABLE_CLOCKS, Table
+from hdl.plan import POSITION_CLOCKS, Plan, ceil_div
+from hdl.stages.coder import latent_layout, stripe_layout
+from hdl.stages.records import record_layout
+from hdl.stages.spatial import spatial_clocks, totals_layout
+from hdl.stages.tags import flow
+
+_SCALE_CLOCKS = TABLE_CLOCKS + 1 + REQUANTISE_CLOCKS
+_CREDIT_CLOCKS = _SCALE_CLOCKS + 20
+_SHORT_QUEUE = 32
+
+
+class Latents(wiring.Component):
+    """Feeds a Coder, and keeps to its contract.
+
+    The queue is deep enough that a final line which makes latents faster than one a clock does not
+    hold the input back. A stripe's last round waits until `scanning` says that its notes are done.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.tables = [Table(plan, "scales")]
+        super().__init__(
+            {
+                "i": In(flow(totals_layout(plan))),
+                "full": Out(1),
+                "scanning": In(plan.slots),
+                "record_slot": Out(span(plan.slots)),
+                "record": In(record_layout(plan)),
+                "o": Out(flow(latent_layout(plan))),
+                "stripe": Out(stripe_layout(plan)),
+                "room": In(1),
+            }
+        )
+
+    def _queue(self) -> Fifo | DeepFifo:
+        plan, shape = self._plan, totals_layout(self._plan)
+        drain_clocks = max(plan.geometry.latents, POSITION_CLOCKS)
+        excess = max(drain_clocks - plan.position_clocks, 0)
+        # The wait for the notes is hidden too: the next stripe's final line may be close behind.
+        waited = plan.line_gap * (plan.geometry.lines == 1)
+        backlog = ceil_div((plan.positions * excess + waited) * plan.rounds, drain_clocks)
+        slack = ceil_div(spatial_clocks(plan), plan.window_steps) + 1
+        short = Fifo(shape, slack=slack, depth=4 + backlog)
+        if short.rows <= _SHORT_QUEUE:
+            return short
+        return DeepFifo(shape, plan.config.primitives, slack=slack, depth=4 + backlog)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        plan = self._plan
+        m.submodules.queue = queue = self._queue()
+        m.submodules.scales = scales = self.tables[0]
+        wiring.connect(m, wiring.flipped(self.i), queue.i)
+        m.d.comb += self.full.eq(queue.full)
+
+        head, engine = queue.o.p, Signal(span(plan.engines))
+        starts, exhausts = head.first_round, 1
+        if plan.engines > 1:
+            last_engine = (plan.geometry.latents - 1) % plan.engines
+            starts &= engine == 0
+            exhausts = engine >= Mux(head.last_round, last_engine, plan.engines - 1)
+        first, closes = starts & head.first_position, head.last_round & head.last_position
+        goes, credit = Signal(), Signal()
+        held = first & ~credit | closes & choose(head.slot, list(delay(m, self.scanning)))
+        if plan.geometry.latents < POSITION_CLOCKS:
+            held |= starts & busy_for(m, goes & starts, POSITION_CLOCKS - 1)
+        m.d.comb += [goes.eq(queue.o.valid & ~held), queue.o.ready.eq(~held & exhausts)]
+        began = pulse(m, goes & first)
+        m.d.sync += credit.eq(
+            self.room & ~(goes & first) & ~began & ~busy_for(m, began, _CREDIT_CLOCKS)
+        )
+
+        latent, valid = state(latent_layout(plan)), pulse(m, goes)
+        with m.If(goes):
+            m.d.sync += [
+                engine.eq(Mux(exhausts, 0, engine + 1)),
+                latent.index.eq(Mux(starts, 0, latent.index + 1)),
+            ]
+        m.d.sync += [
+            latent.first.eq(first),
+            latent.last.eq(closes & exhausts),
+            latent.first_position.eq(head.first_position),
+            latent.slot.eq(head.slot),
+            latent.bank.eq(head.bank),
+        ]
+        m.d.comb += scales.read(latent.index, latent.bank, valid)
+        total = delay(m, choose(engine, list(head.values)), 1 + TABLE_CLOCKS)
+        biased = delay(m, total + scales.values("spatial_bias")[0])
+        value = requantise(m, biased, delay(m, scales.values("spatial_shift")[0]), LATENT_BITS)
+        record = delay(m, self.record)
+        m.d.comb += [
+            self.o.valid.eq(pulse(m, valid, _SCALE_CLOCKS)),
+            self.o.p.eq(delay(m, latent, _SCALE_CLOCKS)),
+            self.o.p.value.eq(value),
+            self.record_slot.eq(delay(m, latent.slot, _SCALE_CLOCKS - RAM_CLOCKS - 1)),
+            self.stripe.lines.eq(record.closing.last_line + 1),
+            self.stripe.note_words.eq(record.findings.notes),
+            self.stripe.scene.eq(record.opening.scene),
+        ]
+        return m

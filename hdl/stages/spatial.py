@@ -1,0 +1,166 @@
+"""The 9x1 layer: each position's latents, summed over the lines of a stripe."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Shape, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from codec.geometry import TAPS
+from hdl.parts.mac import SUMS_LEAD, accumulate, dot, dot_clocks, running_sum, sum_shape
+from hdl.parts.pipeline import busy_for, choose, delay, pulse, span, state
+from hdl.parts.table import TABLE_CLOCKS, Table
+from hdl.plan import SUM_LOOP_CLOCKS, Plan
+from hdl.stages.spectral import channel_shape
+from hdl.stages.tags import flow
+from hdl.stages.window import WINDOW_CLOCKS, position_layout, window_ports
+
+_TAP_CLOCKS = TABLE_CLOCKS + WINDOW_CLOCKS
+
+
+def total_shape(plan: Plan) -> Shape:
+    reads = plan.geometry.bands if plan.dense else 1
+    return sum_shape(channel_shape(plan), reads * plan.geometry.lines * TAPS)
+
+
+def totals_layout(plan: Plan) -> data.StructLayout:
+    """One round's finished sums: a latent from each engine."""
+    marks = ("first_round", "last_round", "first_position", "last_position", "bank")
+    return data.StructLayout(
+        {"values": data.ArrayLayout(total_shape(plan), plan.engines), "slot": span(plan.slots)}
+        | dict.fromkeys(marks, 1)
+    )
+
+
+def spatial_clocks(plan: Plan) -> int:
+    """From `full` to the last result that was already under way."""
+    return 4 + _TAP_CLOCKS + dot_clocks(TAPS * plan.window_lanes)
+
+
+class Spatial(wiring.Component):
+    """Each engine has a multiplier for every tap. A position takes `rounds` of `window_steps`.
+
+    A stripe's final line gives its totals on `o`. No new step starts while `full` is high.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.tables = [Table(plan, "spatial_weights", (1, plan.engines, plan.window_lanes, TAPS))]
+        if not plan.dense:
+            self.tables.append(Table(plan, "sources", (plan.engines,)))
+        super().__init__(
+            {"window": Out(window_ports(plan)), "o": Out(flow(totals_layout(plan))), "full": In(1)}
+        )
+
+    def _sequence(self, m: Module) -> tuple[Any, Any]:
+        """The work of each clock, and whether there is any."""
+        plan, positions = self._plan, self.window.positions
+        rounds, steps = plan.rounds, plan.window_steps
+        counts = {
+            "position": position_layout(plan),
+            "round": span(rounds),
+            "step": span(steps),
+            "row": self.tables[0].row.shape(),
+            "address": span(plan.positions * rounds),
+        }
+        marks = dict.fromkeys(("first_round", "last_round", "first_step", "last_step"), 1)
+        work, busy = state(data.StructLayout(counts | marks)), Signal()
+        goes = busy & ~pulse(m, self.full)
+        ends = goes & work.last_round & work.last_step
+        takes = positions.valid & positions.ready
+        # A line of one position must not read its sums before the line before has written them.
+        resting = (
+            busy_for(m, takes | busy, SUM_LOOP_CLOCKS) if rounds * steps < SUM_LOOP_CLOCKS else 0
+        )
+        m.d.comb += positions.ready.eq(
+            ~busy & ~resting if rounds * steps < SUM_LOOP_CLOCKS else ~busy | ends
+        )
+        m.d.sync += busy.eq(takes | busy & ~ends)
+
+        with m.If(goes):
+            m.d.sync += [
+                work.row.eq(Mux(ends, 0, work.row + 1)),
+                work.step.eq(Mux(work.last_step, 0, work.step + 1)),
+                work.first_step.eq(work.last_step),
+                work.last_step.eq(Mux(work.last_step, steps == 1, work.step >= steps - 2)),
+            ]
+            with m.If(work.last_step):
+                m.d.sync += [
+                    work.round.eq(work.round + 1),
+                    work.address.eq(work.address + 1),
+                    work.first_round.eq(0),
+                    work.last_round.eq(work.round >= rounds - 2),
+                ]
+        with m.If(takes):
+            first_rows = [line * rounds * steps for line in range(plan.geometry.lines)]
+            m.d.sync += [
+                work.position.eq(positions.p),
+                work.row.eq(choose(positions.p.line.number, first_rows)),
+                work.round.eq(0),
+                work.step.eq(0),
+                work.first_round.eq(1),
+                work.last_round.eq(rounds == 1),
+                work.first_step.eq(1),
+                work.last_step.eq(steps == 1),
+            ]
+            with m.If(positions.p.first):
+                m.d.sync += work.address.eq(0)
+        m.d.comb += [self.window.reading.eq(busy), self.window.oldest.eq(work.position.group)]
+        return delay(m, work), pulse(m, goes)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        plan, window, primitives = self._plan, self.window, self._plan.config.primitives
+        work, valid = self._sequence(m)
+        if not plan.dense:
+            m.submodules.sources = sources = self.tables[1]
+            m.d.comb += sources.read(work.round, work.position.line.bank, valid)
+        work, valid = delay(m, work, TABLE_CLOCKS), pulse(m, valid, TABLE_CLOCKS)
+        channels = [work.step] if plan.dense else sources.values("spatial_source")
+        m.d.comb += window.position.eq(work.position)
+        m.d.comb += [
+            port.eq(channel) for port, channel in zip(window.channels, channels, strict=True)
+        ]
+
+        wait = WINDOW_CLOCKS - TABLE_CLOCKS
+        work, valid = delay(m, work, wait), pulse(m, valid, wait)
+        m.submodules.weights = table = self.tables[0]
+        m.d.comb += table.read(work.row, work.position.line.bank, valid)
+        weights, terms = table.values("spatial_weight"), TAPS * plan.window_lanes
+
+        wait = TABLE_CLOCKS + dot_clocks(terms) + 1 - SUMS_LEAD
+        early, early_valid = delay(m, work, wait), pulse(m, valid, wait)
+        work, valid = delay(m, early, SUMS_LEAD - 1), pulse(m, early_valid, SUMS_LEAD - 1)
+        line_sums = []
+        for engine in range(plan.engines):
+            taps = window.taps[0 if plan.dense else engine]
+            values = [tap[lane] for lane in range(plan.window_lanes) for tap in taps]
+            term = dot(m, values, weights[engine * terms :][:terms], primitives)
+            term = Mux(work.position.line.blank, 0, term)
+            if plan.window_steps > 1:
+                term = accumulate(m, total_shape(plan), term, valid=valid, first=work.first_step)
+            line_sums.append(term if plan.window_steps > 1 else delay(m, term))
+        totals = running_sum(
+            m,
+            total_shape(plan),
+            line_sums,
+            address=early.address,
+            first=early.position.line.number == 0,
+            valid=early_valid & early.last_step,
+            depth=plan.positions * plan.rounds,
+            primitives=primitives,
+        )
+
+        out = self.o.p
+        m.d.comb += self.o.valid.eq(pulse(m, valid & work.last_step & work.position.line.final, 2))
+        work = delay(m, work, 2)
+        m.d.comb += [
+            *(value.eq(total) for value, total in zip(out.values, totals, strict=True)),
+            out.first_round.eq(work.first_round),
+            out.last_round.eq(work.last_round),
+            out.first_position.eq(work.position.first),
+            out.last_position.eq(work.position.last),
+            out.slot.eq(work.position.line.slot),
+            out.bank.eq(work.position.line.bank),
+        ]
+        return m

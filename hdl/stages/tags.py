@@ -1,0 +1,93 @@
+"""What travels beside the values. Every stage restarts from these marks, so damage cannot last."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Const, Shape, Value
+from amaranth.lib import data, stream
+from amaranth.utils import ceil_log2
+
+from hdl.parts.pipeline import span
+from hdl.plan import Plan
+
+# Beats that can be between the input port and their last read, besides their neighbours.
+_BEATS_UNDER_WAY = 40
+
+
+def flow(shape: Any) -> stream.Signature:
+    """A stream that cannot stall."""
+    return stream.Signature(shape, always_ready=True)
+
+
+def count_shape(plan: Plan) -> Shape:
+    return Shape(plan.geometry.bits, plan.geometry.signed)
+
+
+def neighbour_beats(plan: Plan) -> int:
+    """How far apart the beats are that hold neighbouring pixels of one band."""
+    return 1 if plan.bil else plan.band_steps
+
+
+def ring_beats(plan: Plan) -> int:
+    """The size of the ring that holds raw beats until their neighbours have arrived."""
+    return 1 << ceil_log2(2 * neighbour_beats(plan) + _BEATS_UNDER_WAY)
+
+
+def line_layout(plan: Plan) -> data.StructLayout:
+    """`final` finishes the stripe. A `blank` line is made up to do so, and adds nothing."""
+    return data.StructLayout(
+        {
+            "number": span(plan.geometry.lines),
+            "final": 1,
+            "blank": 1,
+            "slot": span(plan.slots),
+            "bank": 1,
+        }
+    )
+
+
+def place_layout(plan: Plan) -> data.StructLayout:
+    """Where a beat is: its `address` in the ring, and which `step` it is of which `group`."""
+    width = plan.config.width
+    return data.StructLayout(
+        {
+            "address": span(ring_beats(plan)),
+            "group": span(plan.line_shape(width)[0]),
+            "step": span(plan.group_beats(width)),
+            "first_group": 1,
+            "last_group": 1,
+            "first_step": 1,
+            "last_step": 1,
+            "last_lane": span(plan.config.lanes),
+        }
+    )
+
+
+def tag_layout(plan: Plan) -> data.StructLayout:
+    return data.StructLayout({"place": place_layout(plan), "line": line_layout(plan)})
+
+
+def used_lanes(plan: Plan, place: Any) -> Value:
+    """A bit for each lane that holds a value."""
+    lanes = plan.config.lanes
+    last = place.last_lane if plan.bil else Const((plan.geometry.bands - 1) % lanes)
+    return Cat(~place.last_step | (last >= lane) for lane in range(lanes))
+
+
+def first_lane_index(plan: Plan, place: Any) -> Value:
+    """Lane 0's band (BIP) or pixel (BIL), by shifts so that it takes no multiplier."""
+    lanes = plan.config.lanes
+    terms = [place.step.shift_left(bit) for bit in range(lanes.bit_length()) if lanes >> bit & 1]
+    return sum(terms[1:], terms[0])
+
+
+def channel_marks(plan: Plan) -> data.StructLayout:
+    """Which of a pixel's channels go to the spatial stage in this clock."""
+    return data.StructLayout(
+        {
+            "index": span(plan.band_steps if plan.dense else plan.geometry.components),
+            "last_index": 1,
+            "first_pixel": 1,
+            "last_pixel": 1,
+            "line": line_layout(plan),
+        }
+    )
