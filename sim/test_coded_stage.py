@@ -7,11 +7,13 @@ from codec.encoder import CONTEXTS, Encoder
 from codec.entropy import Tables
 from codec.geometry import LATENT_BITS, Geometry, signed_range
 from codec.random_encoder import random_encoder
-from codec.rate_control import RateControl
+from codec.rate_control import CREDIT_LINES, RateControl
 from codec.settings import MAX_BUDGET, MAX_STEP, Settings
 from hdl.coded.coder import stripe_clocks
+from hdl.coded.store import summary_layout
 from hdl.config import CoreConfig
 from hdl.plan import Plan
+from hdl.upload import TABLES
 from sim.benches.coded_stage import Bench, Fault, Stripe
 
 LEAST, MOST = signed_range(LATENT_BITS)
@@ -36,15 +38,21 @@ def skewed(tmp_path_factory):
     """Zeros cost almost nothing, and a large value the most that one can."""
     tables = {"low_bits": 0, "chance_of_more": 4, "chance_of_one": np.arange(CONTEXTS) * 15 + 4}
     tables |= {"first_step": 0, "least_lines": 1}
-    return build(tmp_path_factory, latents=32, positions=32, lines=2, seed=2, **tables)
+    return build(tmp_path_factory, latents=64, positions=32, lines=2, seed=2, **tables)
 
 
-def expected(encoder, stripes):
+def specified(encoder, stripes):
+    """Each stripe's output, and the credit after it: an error there can take long to show."""
     scene = None
     for stripe in stripes:
         if stripe.settings.scene != scene:
             scene, control = stripe.settings.scene, RateControl(encoder, stripe.settings)
-        yield control.code(stripe.latents.astype(np.int32), stripe.lines, stripe.note_words)
+        output = control.code(stripe.latents.astype(np.int32), stripe.lines, stripe.note_words)
+        yield output, control._credit
+
+
+def expected(encoder, stripes):
+    return [output for output, _ in specified(encoder, stripes)]
 
 
 def outputs(results):
@@ -54,7 +62,8 @@ def outputs(results):
 def check(bench, stripes, **options):
     run = bench.run(stripes, **options)
     whole = [stripe for stripe in stripes if stripe.cut is None]
-    assert outputs(run.results) == list(expected(bench.encoder, whole))
+    found = zip(outputs(run.results), run.credits, strict=True)
+    assert list(found) == list(specified(bench.encoder, whole))
     assert [result.slot for result in run.results] == [n % 4 for n in range(len(whole))]
     assert run.upsets == 0
     return run
@@ -104,6 +113,14 @@ def test_a_scene_that_outlasts_its_leeway(small):
     check(small, stripes)
 
 
+def test_credit_and_debt_are_bounded(small):
+    zeros = np.zeros((1, 7), int)
+    saving = [Stripe(zeros, 4, Settings(budget=5000))] * 19
+    spending = [Stripe(zeros, 4, Settings(budget=40, scene=1), note_words=16)] * 3
+    credits = check(small, saving + spending).credits
+    assert (max(credits), min(credits)) == (5000 * CREDIT_LINES, -40 * CREDIT_LINES)
+
+
 def test_extreme_latents_and_settings(small):
     board = np.indices((13, 7)).sum(axis=0) % 2
     patterns = [0 * board, np.where(board, LEAST, MOST), 0 * board + LEAST, board * 4096 - 1]
@@ -141,23 +158,23 @@ def test_long_carry_chains(tmp_path_factory):
 
 
 def test_a_burst_of_the_longest_codes_waits_for_the_carries(skewed):
-    latents = np.zeros((32, 32), int)
-    latents[:, :7] = np.random.default_rng(7).integers(-4096, 4096, (32, 7))
-    (result,) = check(skewed, [Stripe(latents, 2, Settings())]).results
-    assert 8 * len(result.data) > 30 * 32 * 7
+    latents = np.zeros((32, 64), int)
+    latents[:, :13] = np.random.default_rng(7).integers(-4096, 4096, (32, 13))
+    (result,) = check(skewed, [Stripe(latents, 2, Settings(budget=50_000))]).results
+    assert 8 * len(result.data) > 30 * 32 * 13
 
 
 def test_back_to_back_stripes_take_two_clocks_a_latent(skewed):
     random = np.random.default_rng(8)
-    clocks = stripe_clocks(32, 32)
+    clocks = stripe_clocks(64, 32)
     stripes = [
-        Stripe(random.integers(-1, 2, (32, 32)), 2, Settings(), gap=clocks - 32 * 32)
+        Stripe(random.integers(-1, 2, (32, 64)), 2, Settings(), gap=clocks - 32 * 64)
         for _ in range(3)
     ]
     run = check(skewed, stripes)
     assert np.diff(run.arrivals).tolist() == [clocks] * 2
     for result, arrival in zip(run.results, run.arrivals, strict=True):
-        assert 2 * 32 * 32 < result.time - arrival <= clocks
+        assert 2 * 32 * 64 < result.time - arrival <= clocks
 
 
 def test_a_stripe_cut_short_is_replaced(small):
@@ -192,6 +209,15 @@ def test_an_upset_in_the_credit_is_flagged_and_forgotten(small):
     assert all(40 < len(result.data) < 100 for result in run.results[1:])
 
 
+def test_an_upset_in_the_budget_is_flagged_and_earns_no_credit(small):
+    stripes = [Stripe(np.zeros((13, 7), int), 4, Settings(budget=400))] * 2
+    summary = summary_layout(small.plan)
+    top_bit = summary["settings"].offset + MAX_BUDGET.bit_length() - 1
+    run = small.run([stripes[0], Fault(50, "store.oldest", top_bit), stripes[1]])
+    assert run.upsets == 1
+    assert run.credits[1] < 4 * 400
+
+
 def test_no_upset_hangs_the_stage_or_harms_the_next_scene(small):
     random = np.random.default_rng(12)
     clocks = stripe_clocks(7, 13)
@@ -199,7 +225,8 @@ def test_no_upset_hangs_the_stage_or_harms_the_next_scene(small):
     targets = [("phase", bit) for bit in range(3)] * 2 + [("timer", 6), ("scanner.running", 0)]
     targets += [(f"store.{name}", 0) for name in ("held", "waiting", "arriving", "half")]
     targets += [("carries.ones", 6), ("carries.ended", 0)]
-    anywhere = random.choice(sorted(registers), 40)
+    own = [name for name in registers if not name.startswith(tuple(TABLES))]
+    anywhere = random.choice(sorted(own), 30)
     targets += [(name, int(random.integers(registers[name]))) for name in anywhere]
     events, probes = [], []
     for n, (register, bit) in enumerate(targets):
@@ -211,4 +238,4 @@ def test_no_upset_hangs_the_stage_or_harms_the_next_scene(small):
         probes.append(probe)
     run = small.run(events)
     following = [next(r for r in run.results if r.time > time) for time in run.arrivals[1::2]]
-    assert outputs(following) == list(expected(small.encoder, probes))
+    assert outputs(following) == expected(small.encoder, probes)

@@ -33,7 +33,7 @@ def stripe_clocks(latents: int, positions: int) -> int:
 
 
 class Phase(Enum):
-    IDLE, PLAN, SIZE, CHOOSE, CODE, CLOSE, ACCOUNT = range(7)
+    IDLE, PLAN, SIZE, CHOOSE, CODE, CLOSE, ACCOUNT, UNUSED = range(8)
 
 
 class CodedCoder(Coder):
@@ -156,37 +156,29 @@ class CodedCoder(Coder):
         waited = Signal()
         timer = Signal(span(WAIT_CLOCKS))
         m.d.sync += [timer.eq(Mux(waited, 0, timer + 1)), waited.eq(timer == WAIT_CLOCKS - 2)]
-        strobes = [rate.try_step, rate.choose_step, rate.commit, close]
+        strobes = [rate.try_step, rate.choose_step, rate.commit]
         m.d.sync += [strobe.eq(0) for strobe in strobes]
-        m.d.sync += [start.eq(rate.try_step | rate.choose_step), coding.eq(0)]
+        m.d.sync += start.eq(rate.try_step | rate.choose_step)
         starting = rate.try_step | rate.choose_step | start
         scanned = pulse(m, ~starting & ~scanner.running) & ~starting
         done = self.carries.done & ~starting
 
-        def go(condition: Value, to: Phase, *strobes: Signal) -> None:
+        def go(condition: Any, to: Phase, *strobes: Signal) -> None:
             with m.If(condition):
                 m.d.sync += [phase.eq(to), timer.eq(0), waited.eq(0)]
                 m.d.sync += [strobe.eq(1) for strobe in strobes]
 
-        with m.Switch(phase):
-            with m.Case(Phase.PLAN):
-                go(waited, Phase.SIZE, rate.try_step)
-            with m.Case(Phase.SIZE):
-                go(scanned, Phase.CHOOSE)
-            with m.Case(Phase.CHOOSE):
-                go(waited, Phase.CODE, rate.choose_step)
-            with m.Case(Phase.CODE):
-                m.d.sync += coding.eq(1)
-                go(scanned | done, Phase.CLOSE)
-            with m.Case(Phase.CLOSE):
-                # Closing again is harmless, and mends an end mark that an upset has lost.
-                m.d.sync += [coding.eq(1), close.eq(waited & ~full)]
-                go(done, Phase.ACCOUNT)
-            with m.Case(Phase.ACCOUNT):
-                go(waited, Phase.IDLE, rate.commit)
-            with m.Default():
-                go(~rate.commit, Phase.PLAN)
-        go(~store.held, Phase.IDLE)
+        go((phase == Phase.IDLE) & ~rate.commit, Phase.PLAN)
+        go((phase == Phase.PLAN) & waited, Phase.SIZE, rate.try_step)
+        go((phase == Phase.SIZE) & scanned, Phase.CHOOSE)
+        go((phase == Phase.CHOOSE) & waited, Phase.CODE, rate.choose_step)
+        go((phase == Phase.CODE) & (scanned | done), Phase.CLOSE)
+        go((phase == Phase.CLOSE) & done, Phase.ACCOUNT)
+        go((phase == Phase.ACCOUNT) & waited, Phase.IDLE, rate.commit)
+        go((phase == Phase.UNUSED) | ~store.held, Phase.IDLE)
+        m.d.sync += coding.eq((phase == Phase.CODE) | (phase == Phase.CLOSE))
+        # Closing again is harmless, and mends an end mark that an upset has lost.
+        m.d.sync += close.eq((phase == Phase.CLOSE) & waited & ~full)
 
         first_step = self.tables[0]
         m.d.comb += [

@@ -30,6 +30,7 @@ module bench;
     if (valid && {last}) $display("last %0d", now);
     if (o_valid) $display("word %0d %0d %0d", o[31:0], o[32], slot);
     if (ends) $display("end %0d %0d %0d", now, truncated, slot);
+    if (ends) $strobe("credit %0d", dut.rate_control.old_credit);
     if (upset) $display("upset");
     if (now > {timeout}) $finish;
   end
@@ -84,6 +85,7 @@ class Result:
 class Run:
     results: list[Result] = field(default_factory=list)
     arrivals: list[int] = field(default_factory=list)
+    credits: list[int] = field(default_factory=list)
     upsets: int = 0
 
 
@@ -189,6 +191,8 @@ def _parse(log):
     for kind, *parts in map(str.split, log.splitlines()):
         if kind == "last":
             run.arrivals.append(int(parts[0]))
+        elif kind == "credit":
+            run.credits.append(int(parts[0]))
         elif kind == "word":
             word, first, slot = map(int, parts)
             words, slots = (
