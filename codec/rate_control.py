@@ -61,9 +61,9 @@ class RateControl:
         trial = max(self._step, finest)
         size = _log(self._tables.bits(latents, trial, lines)) - 5 * 8  # 32 bits to a word.
         over_aim, over_cap = size - _log(aim), size - _log(cap) + 1
-        # Size falls about as the step to the power 0.8. A steady step gives the best quality, so
-        # after the first stripe it moves only part of the way, unless the cap demands more.
-        wish = 5 * over_aim >> 2 if first else (over_aim + 1) >> 1
+        # Size falls about as the step to the power 0.8. After the first stripe the step moves a
+        # little less than that asks, which keeps it steadier, unless the cap demands more.
+        wish = 5 * over_aim >> 2 if first else over_aim
         self._step = min(max(trial + max(wish, (3 * over_cap + 1) >> 1), finest), MAX_STEP)
 
         data = self._tables.pack(latents, self._step, lines)
