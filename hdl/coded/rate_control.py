@@ -75,7 +75,7 @@ class RateControl(wiring.Component):
         size = delay(m, _log(m, self.bits) - 5 * 8)
         over_aim = delay(m, size - _log(m, aim))
         over_cap = delay(m, size - delay(m, _log(m, cap) - 1))
-        wish = Mux(first, delay(m, _times(over_aim, 5) >> 2), delay(m, (over_aim + 1) >> 1))
+        wish = Mux(first, delay(m, _times(over_aim, 5) >> 2), over_aim)
         need = delay(m, (delay(m, _times(over_cap, 3)) + 1) >> 1)
         step = delay(m, self.step + _most(m, delay(m, wish), need))
         step = _least(m, _most(m, step, finest), MAX_STEP)
