@@ -22,7 +22,7 @@ def add_bits(buffer: np.ndarray, end: int, value: int) -> None:
     index = (end - 1) >> 3
     value <<= -end & 7
     while value:
-        value += np.int64(buffer[index])
+        value += int(buffer[index])
         buffer[index] = value & 0xFF
         value >>= 8
         index -= 1

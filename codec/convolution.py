@@ -44,7 +44,7 @@ class Convolution:
         return self.bias.astype(np.int64) + ((1 << self.shift.astype(np.int64)) >> 1)
 
     @cached_property
-    def _tables(self) -> tuple[np.ndarray, ...]:
+    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         rows = self.weight.reshape(len(self.weight), -1).astype(np.float64)
         return rows, self.source.astype(np.int64), self.offset, self.shift.astype(np.int64)
 

@@ -38,8 +38,8 @@ def unpack_pilot(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The spectrum, and the variance of each band's rounding error."""
     spectrum, variance = np.empty(len(codes)), np.empty(len(codes))
     running = 0
-    for band in range(len(codes)):
-        kept, rest = expand(int(codes[band]), MANTISSA_BITS, 0)
+    for band, code in enumerate(codes.astype(np.int64)):
+        kept, rest = expand(code, MANTISSA_BITS, 0)
         running += kept
         spectrum[band] = running + rest
         variance[band] = ((2 * abs(rest) + 1) ** 2 - 1) / 12

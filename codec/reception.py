@@ -112,7 +112,7 @@ class Reception:
         return found
 
     def pilots(self, lines: range) -> Iterator[Pilot]:
-        """The whole pilots that show a pixel of these lines, where no band was dead or filled in."""
+        """The whole pilots that show a pixel of these lines, in a line with no dead band."""
         for stripe in self.stripes(lines):
             if Flag.PILOT_BEGINS in stripe.flags:
                 pilot = self._pilots.get(stripe.line) or self._gather(stripe)

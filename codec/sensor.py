@@ -43,8 +43,9 @@ class Sensor:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Sensor":
-        metadata = Metadata.from_dict(values["metadata"])
-        return cls(**values | {"metadata": metadata, "blank_bands": tuple(values["blank_bands"])})
+        parsed = dict(values, metadata=Metadata.from_dict(values["metadata"]))
+        parsed["blank_bands"] = tuple(values["blank_bands"])
+        return cls(**parsed)
 
     def admit(self, cube: Cube, geometry: Geometry) -> Cube:
         """The model's bands of a cube, which must not declare itself another sensor's."""

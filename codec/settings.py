@@ -55,7 +55,7 @@ class Settings:
             check_range("saturation", self.saturation, 1, 0xFFFF)
         if len(self.hot_elements) > MAX_HOT_ELEMENTS:
             raise InputError(
-                f"{len(self.hot_elements)} hot elements are listed; keep the worst {MAX_HOT_ELEMENTS}"
+                f"{len(self.hot_elements)} hot elements are given; keep at most {MAX_HOT_ELEMENTS}"
             )
         for pixel, band in self.hot_elements:
             check_range("a hot element's pixel", pixel, 0, MAX_WIDTH - 1)

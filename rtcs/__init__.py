@@ -7,8 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hdl.build import build
-
     from codec.cubes import Cube, Metadata, open_cube, write_cube
     from codec.errors import InputError
     from codec.metrics import Quality
@@ -22,6 +20,7 @@ if TYPE_CHECKING:
     from rtcs.encoding import encode, encode_lines, simulate
     from rtcs.exporting import export
     from rtcs.fitting import fit
+    from rtcs.hardware import build, synth
     from rtcs.inspection import compare, info
 
 _HOMES = {
@@ -32,7 +31,7 @@ _HOMES = {
     "codec.quality_mask": ["Mark"],
     "codec.settings": ["Settings"],
     "decoder.scene": ["Report", "SceneDecoder"],
-    "hdl.build": ["build"],
+    "rtcs.hardware": ["build", "synth"],
     "quant.options": ["FitOptions"],
     "rtcs.decoding": ["LostLinesWarning", "decode", "decode_live", "open_stream"],
     "rtcs.demonstration": ["demo"],
@@ -45,7 +44,7 @@ __all__ = [
     "Cube", "FitOptions", "InputError", "LostLinesWarning", "Mark", "Metadata", "Model", "Quality",
     "Report", "SceneDecoder", "Settings", "build", "compare", "decode", "decode_live", "demo",
     "encode", "encode_lines", "export", "fit", "info", "load_model", "open_cube", "open_stream",
-    "simulate", "write_cube",
+    "simulate", "synth", "write_cube",
 ]  # fmt: skip
 
 

@@ -75,7 +75,7 @@ class CubeOutputs:
                 if self._cube == STANDARD_OUTPUT or (shown in growing and live.is_final(shown)):
                     written.append(self._write(shown, tag, stack, mask_only=True))
                     continue
-                for number, decoder in enumerate(scene_decoders(shown.reception, **choices)):
+                for number, decoder in enumerate(scene_decoders(shown.reception, None, **choices)):
                     written.append(
                         self._write(decoder, names.tag(decoder) if number else tag, stack)
                     )

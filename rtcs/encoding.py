@@ -15,6 +15,7 @@ from codec.model import DEFAULT_MODEL, ModelSource, load_model
 from codec.output import PathLike
 from codec.packets import split_packets
 from codec.settings import Settings
+from hdl.config import Order
 
 if TYPE_CHECKING:
     from sim.scene import Simulation
@@ -55,7 +56,7 @@ def encode_lines(
     step: float | None = None,
     **settings: Any,
 ) -> Iterator[bytes]:
-    """The packets of one scene that comes as blocks of lines, or as single (samples, bands) lines."""
+    """The packets of one scene that comes in blocks, or as single (samples, bands) lines."""
     loaded = load_model(model)
     # Copied, because a camera may reuse its buffer while earlier lines are still being encoded.
     parts = (Cube.from_array(np.array(block, ndmin=3), metadata) for block in blocks if len(block))
@@ -72,7 +73,7 @@ def simulate(
     bps: float | None = None,
     step: float | None = None,
     lanes: int | None = None,
-    order: str = "bip",
+    order: Order = "bip",
     advance: Callable[[int], object] | None = None,
     **settings: Any,
 ) -> "Simulation":

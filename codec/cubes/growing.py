@@ -18,7 +18,7 @@ def can_grow(path: PathLike) -> bool:
 
 
 class GrowingCube:
-    """The header is brought up to date after the lines, so the file is a valid cube at all times."""
+    """The header is brought up to date after the lines, so the file is always a valid cube."""
 
     def __init__(self, path: PathLike, metadata: Metadata, inputs: Iterable[PathLike] = ()) -> None:
         self._path, self._metadata, self._inputs = Path(path), metadata, list(inputs)

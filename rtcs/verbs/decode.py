@@ -84,8 +84,8 @@ def _describe_scene(scene: dict[str, Any]) -> list[str]:
     shape = " x ".join(map(str, scene["shape"]))
     totals = ", ".join(f"{count} {name}" for name, count in scene["totals"].items())
     lines = [
-        f"wrote {scene['output']}: scene {scene['scene']}, {shape} from line {scene['first_line']}, "
-        f"with {', '.join(scene['models']) or 'no usable stripe'}",
+        f"wrote {scene['output']}: scene {scene['scene']}, {shape} "
+        f"from line {scene['first_line']}, with {', '.join(scene['models']) or 'no usable stripe'}",
         f"values marked: {totals}",
         scene["losses"],
     ]
@@ -97,7 +97,7 @@ def _describe_scene(scene: dict[str, Any]) -> list[str]:
         "{estimate:.3g} ({low:.3g} to {high:.3g})".format(**estimate[k]) for k in ("rmse", "sam")
     )
     lines.append(
-        f"pilots: {scene['pilots']}; estimated RMSE {rmse}, SAM {sam} degrees, with 90% intervals; "
+        f"pilots: {scene['pilots']}; estimated RMSE {rmse}, SAM {sam} degrees (90% intervals); "
         f"spectra {'corrected' if scene['corrected'] else 'not corrected'}"
     )
     if not estimate["model_fits"]:

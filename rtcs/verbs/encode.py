@@ -86,8 +86,10 @@ def write_stream(args: Namespace, packets_of: Callable[..., Iterable[bytes]]) ->
 
 
 def describe(result: dict[str, Any]) -> str:
-    text = "wrote {output}: {lines} x {samples} x {bands} values in {bytes} bytes, {bps:.4f} bps, with {model}"
-    return text.format(**result)
+    return (
+        "wrote {output}: {lines} x {samples} x {bands} values in {bytes} bytes, "
+        "{bps:.4f} bps, with {model}"
+    ).format(**result)
 
 
 def _hot(text: str) -> tuple[tuple[int, int], ...]:

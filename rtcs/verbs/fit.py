@@ -106,8 +106,10 @@ def run(args: Namespace) -> dict[str, Any]:
 def describe(result: dict[str, Any]) -> str:
     rate = "coded" if result["coded"] else f"rate {result['rate']:.2%}"
     return (
-        "wrote {output} in {seconds:.0f} s: encoder {identity}, {kernel}, {bands} bands of {bits} bits, "
-        "{latents} latents, {0}; {decoder} decoder".format(rate, **result)
+        "wrote {output} in {seconds:.0f} s: encoder {identity}, {kernel}, "
+        "{bands} bands of {bits} bits, {latents} latents, {0}; {decoder} decoder".format(
+            rate, **result
+        )
     )
 
 

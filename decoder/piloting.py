@@ -1,0 +1,141 @@
+"""Using a scene's pilots: corrections that vary smoothly along it, and an estimate of its error."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from codec.model import Model
+from codec.receive import Received
+from codec.reception import Pilot, Reception
+from codec.sidecar import nodata_mask
+from decoder.adaptation import LEAST_PILOTS, Correction, fit_correction
+from decoder.components import Components
+from decoder.estimate import Estimate, estimate_error, spectral_misfit
+from decoder.reconstructor import load_reconstructor
+
+KNOT_LINES = 256  # A correction is fitted this often, and blended into the next.
+WINDOW_LINES = 768
+WINDOW_PILOTS = 40
+MOST_ESTIMATE_PILOTS = 400
+DENSE_CODED_COMPONENTS = 8
+
+
+class _Spectra:
+    """A model's spectral side, in float64."""
+
+    def __init__(self, model: Model) -> None:
+        module = load_reconstructor(model)
+        self.expansion, self.weight, self.prior, self.usual_misfit = (
+            tensor.cpu().numpy().astype(np.float64)
+            for tensor in (
+                module.expansion,
+                module.band_weight,
+                module.prior_basis,
+                module.prior_misfit,
+            )
+        )
+        spectral = model.encoder.spectral
+        sent = (
+            self.prior[:DENSE_CODED_COMPONENTS]
+            if spectral is None
+            else self.expansion[: len(spectral.weight)]
+        )
+        self.coded_space = np.linalg.qr((sent * self.weight).T).Q
+
+
+_spectra = lru_cache(maxsize=8)(_Spectra)
+
+
+class Piloting:
+    def __init__(self, reception: Reception, *, correct: bool) -> None:
+        self._reception, self._correct = reception, correct
+        self._decoded: dict[Pilot, np.ndarray] = {}
+        self._knots: dict[tuple[Model, int], tuple[list[Pilot], Tensor | None]] = {}
+
+    @property
+    def corrected(self) -> bool:
+        return any(change is not None for _, change in self._knots.values())
+
+    def expansion(self, stripe: Received, components: Components) -> Tensor:
+        """[component, band] for this stripe. Call it before the stripe's components are taken."""
+        expansion: Tensor = load_reconstructor(stripe.model).expansion
+        for knot, share in self._knots_at(stripe.line):
+            change = self._knot(stripe.model, knot, components)[1]
+            if change is not None:
+                expansion = expansion + share * change
+        return expansion
+
+    def note(self, pilot: Pilot, components: Components) -> np.ndarray:
+        """The pilot's pixel as decoded, with no correction."""
+        if pilot not in self._decoded:
+            made = components.peek(pilot.stripe, pilot.line, pilot.pixel).cpu().numpy()
+            self._decoded[pilot] = made @ _spectra(pilot.stripe.model).expansion
+        return self._decoded[pilot]
+
+    def usable(self, lines: range) -> list[Pilot]:
+        """Without those that show nodata, which the encoder filled in."""
+
+        def measured(pilot: Pilot) -> bool:
+            missing = nodata_mask(self._reception.scene, pilot.stripe.line, len(pilot.spectrum))
+            return missing is None or not missing[pilot.line - pilot.stripe.line, pilot.pixel].any()
+
+        return list(filter(measured, self._reception.pilots(lines)))
+
+    def estimate(self, pilots: list[Pilot], components: Components) -> Estimate | None:
+        """Each pilot is judged by corrections that were fitted without it."""
+        if len(pilots) < LEAST_PILOTS:
+            return None
+        pilots = pilots[:: -(-len(pilots) // MOST_ESTIMATE_PILOTS)]
+        decoded = []
+        for pilot in pilots:
+            model, plain = pilot.stripe.model, self.note(pilot, components)
+            decoded.append(plain.copy())
+            for knot, share in self._knots_at(pilot.stripe.line):
+                window, change = self._knot(model, knot, components)
+                others = [other for other in window if other is not pilot]
+                if change is not None and (correction := self._fit(model, others, components)):
+                    decoded[-1] += share * (correction(plain) - plain)
+        true = np.array([pilot.spectrum for pilot in pilots])
+        variance = np.array([pilot.variance for pilot in pilots])
+        spectra = _spectra(pilots[-1].stripe.model)
+        misfit = spectral_misfit(
+            true, variance, spectra.weight, spectra.prior, spectra.usual_misfit[0]
+        )
+        gain, offset = np.array(
+            [(pilot.stripe.model.sensor.gain, pilot.stripe.model.sensor.offset) for pilot in pilots]
+        ).T[..., None]
+        return estimate_error(
+            decoded / gain + offset, true / gain + offset, variance / gain**2, misfit
+        )
+
+    def _knots_at(self, line: int) -> list[tuple[int, float]]:
+        if not self._correct:
+            return []
+        knot, share = divmod(max(line - KNOT_LINES // 2, 0) / KNOT_LINES, 1)
+        return [(int(knot), 1 - share), (int(knot) + 1, share)][: 2 if share else 1]
+
+    def _knot(
+        self, model: Model, knot: int, components: Components
+    ) -> tuple[list[Pilot], Tensor | None]:
+        """The pilots nearest to a knot, and the change to the expansion that they ask for."""
+        if (model, knot) not in self._knots:
+            line = knot * KNOT_LINES + KNOT_LINES // 2
+            near = self.usable(range(line - WINDOW_LINES, line + WINDOW_LINES))
+            near = [pilot for pilot in near if pilot.stripe.model is model]
+            window = sorted(near, key=lambda pilot: abs(pilot.line - line))[:WINDOW_PILOTS]
+            change = None
+            if correction := self._fit(model, window, components):
+                expansion = _spectra(model).expansion
+                change = torch.from_numpy(correction(expansion) - expansion)
+                change = change.to(load_reconstructor(model).expansion)
+            self._knots[model, knot] = window, change
+        return self._knots[model, knot]
+
+    def _fit(self, model: Model, pilots: list[Pilot], components: Components) -> Correction | None:
+        if len(pilots) < LEAST_PILOTS:
+            return None
+        decoded = np.array([self.note(pilot, components) for pilot in pilots])
+        true, spectra = np.array([pilot.spectrum for pilot in pilots]), _spectra(model)
+        return fit_correction(decoded, true, spectra.weight, spectra.coded_space)

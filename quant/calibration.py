@@ -1,0 +1,98 @@
+"""Choosing a sensor's bands, and its mapping to counts, from sample cubes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from codec.cubes import Cube
+from codec.errors import InputError
+from codec.geometry import MAX_BANDS, Geometry
+from codec.sensor import Sensor
+from quant.options import FitOptions
+
+HEADROOM_BITS = 4
+MAPPED_PEAK = 4095  # Leaves a float cube room to be eight times as bright.
+LEAST_WHOLE_PEAK = 255
+
+
+def calibrate(cubes: Sequence[Cube], options: FitOptions) -> tuple[Sensor, Geometry]:
+    first = cubes[0]
+    for cube in cubes:
+        if cube.shape[2] != first.shape[2]:
+            raise InputError(
+                f"{cube.name} has {cube.shape[2]} bands but {first.name} has {first.shape[2]}; "
+                "fit on cubes of one sensor"
+            )
+    bands = _chosen_bands(cubes, options.bands)
+    if len(bands) < first.shape[2] or list(bands) != sorted(bands):
+        cubes = [cube.select(bands) for cube in cubes]
+        metadata = replace(cubes[0].metadata, source_bands=bands)
+    else:
+        metadata = replace(first.metadata, source_bands=())
+    low, high, whole = _extremes(cubes)
+    blank = np.flatnonzero(low > high)
+    if len(blank) == len(bands):
+        raise InputError(f"{first.name} holds nothing but nodata; fit on cubes with measurements")
+    least, most = float(low.min()), float(high.max())
+    peak = max(-least, most)
+    if peak == 0:
+        raise InputError(f"{first.name} holds nothing but zeros; fit on cubes with measurements")
+
+    floats = any(cube.dtype.kind == "f" for cube in cubes)
+    signed = least < 0 or (most < 1 << 15 and any(cube.dtype.kind != "u" for cube in cubes))
+    gain, offset = 1.0, 0.0
+    if not whole or peak >= 1 << (16 - signed) or (floats and peak < LEAST_WHOLE_PEAK):
+        # Zero marks a dead detector, so it stays zero unless the values all lie far from it.
+        offset = least - (most - least) / 2 if 0 < 8 * (most - least) < peak else 0.0
+        gain = MAPPED_PEAK / max(abs(least - offset), abs(most - offset))
+        signed, peak = True, MAPPED_PEAK
+    needed = math.ceil(peak).bit_length() + signed
+    stored = max(8 * cube.dtype.itemsize for cube in cubes)
+    bits = options.bits or max(min(needed + HEADROOM_BITS, stored, 16), 8)
+    sensor = Sensor(
+        file_bands=first.shape[2],
+        peak=peak,
+        gain=gain,
+        offset=offset,
+        blank_bands=tuple(blank.tolist()),
+        metadata=replace(metadata, crs="", transform=(), description="", nodata=None),
+    )
+    if options.bits and least >= 0 and gain == 1:
+        signed = False
+    return sensor, options.geometry(len(bands), bits, signed=signed)
+
+
+def _chosen_bands(cubes: Sequence[Cube], asked: tuple[int, ...] | None) -> tuple[int, ...]:
+    name, count = cubes[0].name, cubes[0].shape[2]
+    if asked is not None:
+        if len(set(asked)) < len(asked) or not all(0 <= band < count for band in asked):
+            raise InputError(f"--bands must name each band once, from the {count} of {name}")
+    bad = {band for cube in cubes for band in cube.metadata.bad_bands}
+    bands = tuple(band for band in (range(count) if asked is None else asked) if band not in bad)
+    if not 1 <= len(bands) <= MAX_BANDS:
+        raise InputError(
+            f"{name} has {len(bands)} good bands to fit; choose 1 to {MAX_BANDS} with --bands"
+        )
+    return bands
+
+
+def _extremes(cubes: Sequence[Cube]) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Each band's least and greatest measurement, and whether all are whole numbers."""
+    low, high = np.full(cubes[0].shape[2], np.inf), np.full(cubes[0].shape[2], -np.inf)
+    whole = True
+    for cube in cubes:
+        for _, block in cube.blocks():
+            missing = cube.missing(block)
+            if missing is not None:
+                block = np.where(missing, np.float32(np.nan), block)
+            spectra = block.reshape(-1, block.shape[2])
+            low, high = (
+                np.fmin(low, np.fmin.reduce(spectra)),
+                np.fmax(high, np.fmax.reduce(spectra)),
+            )
+            whole = whole and (
+                cube.dtype.kind != "f" or not (np.abs(block - block.round()) > 0).any()
+            )
+    return low, high, whole

@@ -1,0 +1,91 @@
+"""What happens to latents between the encoder and the decoder, in a form that has gradients."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from codec.compander import ERROR_VARIANCE
+from codec.encoder import Encoder
+from codec.packets import OVERHEAD_BYTES
+
+BPS_RANGE = (0.01, 0.3)
+BITS_PER_NONZERO = 5.5  # Nearly the same at every rate, so a count of them foretells the size.
+DEAD_ZONE = 0.625
+EDGE_SOFTNESS = 0.08
+HEADER_BITS_PER_POSITION = 8 * OVERHEAD_BYTES / 32
+
+
+class Sent(NamedTuple):
+    latents: Tensor  # [crop, stripe, position, latent]
+    steps: Tensor  # [crop, stripe]; zero at a fixed rate
+    bits: Tensor | None  # [crop]: a smooth stand-in for a coded position's size
+
+
+class Channel:
+    def __init__(self, encoder: Encoder, noise_db: float | None = None) -> None:
+        self._geometry, self._noise_db = encoder.geometry, noise_db
+        self._tables = {name: torch.tensor(table) for name, table in encoder.tensors.items()}
+
+    def __call__(self, latents: Tensor, random: np.random.Generator) -> Sent:
+        if self._noise_db is not None:
+            latents = with_noise(latents, self._noise_db, random)
+        if self._geometry.coded:
+            return self._quantised(latents, random)
+        mantissas = self._tables["mantissa_bits"].to(latents.device)
+        spread = _changes(latents).abs() * (ERROR_VARIANCE**0.5 * 0.5**mantissas)
+        steps = latents.new_zeros(latents.shape[:2])
+        return Sent(latents + spread * _gaussian(latents, random), steps, None)
+
+    def step_for(self, latents: Tensor, bps: float) -> float:
+        """About the step at which latents[stripe, position, latent] take `bps`."""
+        sent = self._sent(latents.detach()).abs().flatten()
+        nonzero = round(bps * len(sent) / self._geometry.rate / BITS_PER_NONZERO)
+        rank = len(sent) - min(max(nonzero - 1, 0), len(sent) * 2 // 3)
+        return max(float(sent.kthvalue(rank).values) / DEAD_ZONE, 1.0)
+
+    def _sent(self, latents: Tensor) -> Tensor:
+        predicted = self._tables["predicted"].to(latents.device) > 0
+        return torch.where(predicted, _changes(latents), latents)
+
+    def _quantised(self, latents: Tensor, random: np.random.Generator) -> Sent:
+        """Each crop at a rate of its own."""
+        rates = np.exp(random.uniform(np.log(BPS_RANGE[0]), np.log(BPS_RANGE[1]), len(latents)))
+        steps = latents.new_tensor(
+            [self.step_for(*pair) for pair in zip(latents, rates, strict=True)]
+        )
+        size = steps.view(-1, 1, 1, 1)
+        scaled = latents / size
+        rounding = self._tables["rounding"].to(latents.device) / 16
+        rounded = scaled.sign() * (scaled.abs() + rounding).floor()
+        soft = scaled * _passes(scaled, rounding)
+        sent = self._sent(scaled)
+        # A latent's magnitudes in one crop are taken to be geometric, with a sign for each nonzero.
+        nonzero = _passes(sent, rounding)
+        mean = (nonzero * sent.abs().clamp(min=1)).mean(dim=(1, 2)) + 1e-3
+        entropy = (1 + mean) * torch.log2(1 + mean) - mean * torch.log2(mean)
+        return Sent(
+            (soft + (rounded - soft).detach()) * size,
+            steps[:, None].expand(latents.shape[:2]),
+            (entropy + nonzero.mean(dim=(1, 2))).sum(dim=1) + HEADER_BITS_PER_POSITION,
+        )
+
+
+def _passes(scaled: Tensor, rounding: Tensor) -> Tensor:
+    """A smooth step at the dead zone's edge. Inside it, a latent has no effect to learn from."""
+    return torch.sigmoid((scaled.abs() + rounding - 1) / EDGE_SOFTNESS)
+
+
+def with_noise(latents: Tensor, noise_db: float, random: np.random.Generator) -> Tensor:
+    """Add white Gaussian noise, `noise_db` below the mean power of each crop's latents."""
+    power = latents.square().mean(dim=(1, 2, 3), keepdim=True) + 1e-9
+    return latents + (power * 10 ** (-noise_db / 10)).sqrt() * _gaussian(latents, random)
+
+
+def _changes(latents: Tensor) -> Tensor:
+    return latents.diff(dim=-2, prepend=latents[..., :1, :])
+
+
+def _gaussian(like: Tensor, random: np.random.Generator) -> Tensor:
+    return torch.from_numpy(random.standard_normal(tuple(like.shape), np.float32)).to(like)

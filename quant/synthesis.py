@@ -1,0 +1,165 @@
+"""The closed-form decoder: least squares from an integer encoder's own latents."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from codec.compander import ERROR_VARIANCE
+from codec.encoder import Encoder
+from decoder.network import fold
+from decoder.reconstructor import SYNTHESIS_KERNEL, Reconstructor
+from decoder.shape import DecoderShape, network_preset
+from quant.channel import Channel
+from quant.options import FitOptions
+from quant.quantise import encode_crops
+from quant.survey import SPARE_COMPONENTS, Survey, gram, prior_moments, rms
+
+MOST_UNGROUPED_LATENTS = 64
+PRIOR_COMPONENTS = 32
+LEAST_GUIDES = 8
+MISFIT_QUANTILE = 0.95
+
+
+@torch.no_grad()
+def solve_decoder(encoder: Encoder, survey: Survey, options: FitOptions) -> Reconstructor:
+    """Its network, if it has one, starts by adding nothing. The paper's recipe solves nothing."""
+    geometry, crops = encoder.geometry, survey.crops
+    shape = _shape(encoder, survey, options)
+    with torch.random.fork_rng():
+        torch.manual_seed(options.seed)
+        module = Reconstructor(shape, geometry)
+    describe_scenes(module, survey)
+    latents = encode_crops(encoder, crops)
+    module.latent_centre[:] = torch.from_numpy(encoder.spatial.bias * 0.5**encoder.spatial.shift)
+    module.latent_gain[:] = 1 / rms(latents - module.latent_centre)
+    sent = Channel(encoder, options.noise_db)(latents, np.random.default_rng(options.seed))
+    module.step_gain[:] = 0.5 / sent.steps.median().clamp(min=1)
+    if module.synthesis is None:
+        peak = float(crops.abs().max())
+        module.expansion[:] = torch.eye(geometry.bands) * peak
+        return module
+
+    analysis, module.expansion[:] = _spectral_basis(encoder, survey, shape.components)
+    wanted = crops @ analysis
+    filled = _fill_slots(module, encoder)
+    inputs = module.neighbourhoods(sent.latents)
+    targets = fold(wanted[..., : shape.synthesised], geometry.lines, geometry.stride)
+    targets = targets.unflatten(1, (-1, shape.synthesised)).transpose(1, 2).flatten(1, 2)
+    if geometry.coded:
+        # Small errors at a fine step matter as much as large ones at a coarse step.
+        importance = sent.steps.median() / sent.steps[:, :1, None, None]
+        inputs, targets = inputs * importance, targets * importance
+    weights = module.synthesis.weight.unflatten(0, (shape.groups, -1))
+    for group, (given, target) in enumerate(
+        zip(inputs.chunk(shape.groups, 1), targets.chunk(shape.groups, 1), strict=True)
+    ):
+        weights[group] = 0
+        weights[group][:, filled[group]] = _regress(given[:, filled[group]], target)
+
+    if module.network is not None:
+        linear = module.synthesise(sent.latents)
+        if shape.guides:
+            module.guide_mix[:] = _whitening(linear[..., : shape.guides].flatten(0, 2))
+        wanted[..., : shape.synthesised] -= linear
+        module.detail_scale[:] = rms(wanted)
+        for parameter in module.network.head.parameters():
+            parameter.zero_()
+    return module
+
+
+def describe_scenes(module: Reconstructor, survey: Survey) -> None:
+    """Store what mending and pilots need to know about the sensor's usual scenes."""
+    count = module.shape.prior_components
+    components = survey.crops @ survey.analysis[:, :count]
+    module.band_weight[:] = survey.band_weight
+    module.prior_basis[:] = survey.expansion[:count]
+    module.prior_moments[:] = prior_moments(components)
+    weighted = survey.crops[:, ::3, ::3] * survey.band_weight
+    beyond = weighted - components[:, ::3, ::3] @ survey.basis[:, :count].T
+    shares = beyond.square().sum(dim=(1, 2, 3)) / (weighted.square().sum(dim=(1, 2, 3)) + 1e-9)
+    module.prior_misfit[:] = shares.sqrt().quantile(MISFIT_QUANTILE)
+
+
+def _shape(encoder: Encoder, survey: Survey, options: FitOptions) -> DecoderShape:
+    geometry, name = encoder.geometry, options.decoder or "fast"
+    sizes = network_preset(name, geometry)
+    if sizes and options.branches != "both":
+        blocks = sizes.pop("narrow_blocks") + sizes.pop("wide_blocks", 0)
+        sizes[f"{options.branches}_blocks"] = blocks
+    prior = min(PRIOR_COMPONENTS, geometry.bands)
+    if options.recipe == "paper":
+        sizes |= {"components": geometry.bands, "prior_components": prior, "fold": 1}
+        return DecoderShape(name=name, alone=True, mends=False, **sizes)
+    cells = geometry.lines * geometry.stride
+    coded = geometry.components
+    if geometry.kernel == "dense":
+        coded = min(max(LEAST_GUIDES, 2 * geometry.latents // cells), survey.basis.shape[1])
+    synthesised = components = min(coded + SPARE_COMPONENTS, survey.basis.shape[1])
+    groups, slots = 1, geometry.latents
+    if geometry.kernel == "factored" and geometry.latents > MOST_UNGROUPED_LATENTS:
+        groups = synthesised = coded
+        slots = int(np.bincount(encoder.spatial.source).max())
+    shape = DecoderShape(
+        name=name,
+        components=components if sizes else synthesised,
+        synthesised=synthesised,
+        groups=groups,
+        slots=slots,
+        prior_components=prior,
+        **sizes,  # type: ignore[arg-type]
+    )
+    if name == "paper":
+        return replace(shape, components=geometry.bands)
+    return replace(shape, guides=coded if sizes else 0)
+
+
+def _spectral_basis(encoder: Encoder, survey: Survey, count: int) -> tuple[Tensor, Tensor]:
+    """Analysis [band, n] and expansion [n, band]: the encoder's components, then what they miss."""
+    spectra, weight = survey.crops.flatten(0, 2), survey.band_weight.double()
+    moments = gram(spectra[::3], spectra[::3]) * weight * weight[:, None]
+    moments += torch.eye(len(weight)) * (1e-10 * moments.trace() + 1e-12)
+    own = torch.zeros(len(weight), 0, dtype=torch.float64)
+    if encoder.spectral is not None:
+        own = torch.from_numpy(encoder.spectral.as_float()[:, 0, 0]).T / weight[:, None]
+        own /= own.norm(dim=0).clamp(min=1e-30)
+    explains = torch.linalg.pinv(own.T @ moments @ own, hermitian=True) @ own.T @ moments
+    missed = torch.eye(len(weight)) - own @ explains
+    extra = torch.linalg.eigh(missed.T @ moments @ missed).eigenvectors.flip(1)
+    extra = extra[:, : count - own.shape[1]]
+    analysis = torch.cat([own, missed @ extra], dim=1) * weight[:, None]
+    return analysis.float(), (torch.cat([explains, extra.T]) / weight).float()
+
+
+def _fill_slots(module: Reconstructor, encoder: Encoder) -> Tensor:
+    """Sort latents into the synthesis's groups, and say which slots [group, slot] hold one."""
+    groups = module.shape.groups
+    owners = torch.from_numpy(encoder.spatial.source.copy()) * (groups > 1)
+    slots = module.slot_latents.view(groups, -1)
+    filled = torch.zeros(slots.shape, dtype=torch.bool)
+    for group in range(groups):
+        members = (owners == group).nonzero()[:, 0]
+        slots[group] = members[0] if len(members) else 0
+        slots[group, : len(members)], filled[group, : len(members)] = members, True
+    return filled
+
+
+def _whitening(rows: Tensor) -> Tensor:
+    """Each component less what those before it explain, at unit power."""
+    moments = gram(rows, rows)
+    moments += torch.diag(1e-6 * moments.diag() + 1e-12)
+    mix = torch.linalg.inv(torch.linalg.cholesky(moments)).T
+    mix[:, 0] *= 2  # Brightness varies by only a part of its size.
+    return mix.float()
+
+
+def _regress(inputs: Tensor, targets: Tensor) -> Tensor:
+    """Convolution weights that best take padded `inputs` to `targets`."""
+    rows = nn.functional.unfold(inputs, SYNTHESIS_KERNEL).mT.flatten(0, 1)
+    moments = gram(rows, rows)
+    # The ridge stands for rounding, which follows what neighbouring latents differ by.
+    change = rms(inputs.diff(dim=3).permute(0, 2, 3, 1)).square() * ERROR_VARIANCE / 64 + 1e-7
+    moments += torch.diag(change.repeat_interleave(SYNTHESIS_KERNEL**2).double())
+    solution = torch.linalg.solve(moments, gram(rows, targets.permute(0, 2, 3, 1).flatten(0, 2)))
+    return solution.T.unflatten(1, (-1, SYNTHESIS_KERNEL, SYNTHESIS_KERNEL)).float()

@@ -1,0 +1,165 @@
+"""Training the Brevitas encoder and the decoder together."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from codec.encoder import Encoder
+from codec.payload import dead_runs
+from codec.repair import repair
+from codec.settings import Settings
+from codec.stripe_effects import KINDS, dead_mask
+from decoder.mending import Mender
+from decoder.reconstructor import Reconstructor, best_device
+from quant.augment import augmented_crop
+from quant.channel import Channel
+from quant.losses import distortion, rate_cost
+from quant.options import FitOptions
+from quant.qat import QuantEncoder
+from quant.samples import Samples
+from quant.steering import Steering
+from quant.survey import Survey
+
+BATCH_PIXELS = 4608
+WARM_UP = 0.03
+COOL_DOWN = 0.7
+ENCODER_SHARE = (
+    0.85  # After it the weights stop flickering between integers, and the decoder settles.
+)
+STEPS_PER_POOL = 500
+VALIDATIONS = 20
+MOST_DEAD_SHARE = 0.2
+MENDED_RUNS = 4  # Each new run of dead bands costs the mender a solution for each set of lines.
+
+
+class Training:
+    """`step`, `seconds`, `best_loss`, `best` and the modules' and optimisers' states resume it."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        decoder: Reconstructor,
+        samples: Samples,
+        survey: Survey,
+        options: FitOptions,
+    ) -> None:
+        self._samples, self._options = samples, options
+        self._frozen = options.decoder_only or options.start == "random"
+        self._device = best_device()
+        self._peak = float(survey.crops.abs().max())
+        self.encoder = QuantEncoder(encoder).to(self._device)
+        self.decoder = decoder.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.codec = torch.nn.ModuleDict({"encoder": self.encoder, "decoder": self.decoder})
+        self.steering = Steering(self.encoder, self.decoder, survey, options)
+        self.encoder.use_floats(options.quantisation == "post")
+        self._channel = Channel(encoder, options.noise_db)
+        self._settled: tuple[Encoder, Mender] | None = None
+        self.step, self.seconds = 0, 0.0
+        self.best_loss = self.validate()
+        self.best = self._copy()
+
+    @property
+    def progress(self) -> float:
+        if self._options.minutes is not None:
+            return min(self.seconds / max(60 * self._options.minutes, 1e-9), 1)
+        return self.step / self._options.steps
+
+    def run(self) -> Iterator[None]:
+        """Yields after every step, and leaves the modules in the best state that was seen."""
+        while (progress := self.progress) < 1:
+            began = time.perf_counter()
+            self._samples.visit(self.step // STEPS_PER_POOL)
+            self._train(progress)
+            self.step += 1
+            self.seconds += time.perf_counter() - began
+            if int(self.progress * VALIDATIONS) > int(progress * VALIDATIONS):
+                loss = self.validate()
+                if loss < self.best_loss:
+                    self.best_loss, self.best = loss, self._copy()
+            yield
+        self.codec.load_state_dict(self.best)
+
+    @torch.no_grad()
+    def validate(self) -> float:
+        """The loss on the held-out strips, with the same noise and rates every time."""
+        random = np.random.default_rng(self._options.seed)
+        repeats = 4 if self.decoder.geometry.coded else 1
+        losses = []
+        for strip in self._samples.validation:
+            strips = strip.to(self._device).expand(repeats, -1, -1, -1)
+            losses.append(float(self._loss(self.encoder(strips), strips, random)))
+        return float(np.mean(losses))
+
+    def integer_encoder(self) -> Encoder:
+        """If training was in floating point, this is where the weights are rounded."""
+        if self._options.quantisation == "aware" or self._frozen:
+            return self.encoder.integer_encoder()
+        state = self._copy()
+        self.encoder.use_floats(False)
+        self.steering.round_encoder()
+        rounded = self.encoder.integer_encoder()
+        self.encoder.use_floats(True)
+        self.codec.load_state_dict(state)
+        return rounded
+
+    def _copy(self) -> dict[str, Tensor]:
+        return {name: value.clone() for name, value in self.codec.state_dict().items()}
+
+    def _train(self, progress: float) -> None:
+        options, samples = self._options, self._samples
+        random = np.random.default_rng([options.seed, self.step])
+        crops = torch.stack(
+            [
+                augmented_crop(samples, random) if options.augment else samples.crop(random)
+                for _ in range(BATCH_PIXELS // samples.side**2)
+            ]
+        )
+        crops = crops.clamp_(*self.decoder.geometry.count_range).to(self._device)
+        pace = _pace(progress)
+        encoder_pace = 0.0 if self._frozen else _pace(progress / ENCODER_SHARE)
+        damaged = np.flatnonzero(random.random(len(crops)) < options.masked).tolist()
+        mends = self.decoder.shape.mends
+        inputs = crops.clone() if damaged and not mends else crops
+        for index in [] if mends else damaged:
+            inputs[index] = self._damaged(crops[index], random, mended=False)
+        with torch.set_grad_enabled(encoder_pace > 0):
+            latents = self.encoder(inputs)
+        # A mender is solved for one set of integer weights, so it must wait for the last.
+        for index in damaged if mends and not encoder_pace else []:
+            latents[index] = self._mended(self._damaged(crops[index], random, mended=True))
+        self.steering.step(self._loss(latents, crops, random), pace, encoder_pace)
+
+    def _loss(self, latents: Tensor, crops: Tensor, random: np.random.Generator) -> Tensor:
+        sent = self._channel(latents, random)
+        decoded = self.decoder(sent.latents, sent.steps)
+        loss = distortion(decoded, crops, sent.steps, self._options, self._peak)
+        return loss if sent.bits is None else loss + rate_cost(sent.bits)
+
+    def _damaged(self, crop: Tensor, random: np.random.Generator, *, mended: bool) -> Tensor:
+        """The paper trains on PM and CM only, and keeps BM to test with."""
+        kind = KINDS[random.choice([0, 1, 2] if mended else [0, 2])]
+        chooser = np.random.default_rng(random.integers(MENDED_RUNS)) if mended else random
+        bands = crop.shape[2]
+        length = int(chooser.integers(int(bands * MOST_DEAD_SHARE) + 1))
+        first = int(chooser.integers(bands - length + 1))
+        mask = dead_mask(kind, tuple(crop.shape), slice(first, first + length), random)
+        return crop * torch.from_numpy(~mask).to(crop.device)
+
+    def _mended(self, crop: Tensor) -> Tensor:
+        if self._settled is None:
+            encoder = self.integer_encoder()
+            self._settled = encoder, Mender(encoder, self.decoder)
+        encoder, mender = self._settled
+        lines = encoder.geometry.lines
+        fixed = repair(crop.round().cpu().numpy(), encoder, Settings())
+        stripes = encoder.latents(fixed.counts).astype(np.float32)
+        dead = fixed.dead.reshape(len(stripes), lines, -1)
+        mended = [mender(z, lines, dead_runs(d), 0) for z, d in zip(stripes, dead, strict=True)]
+        return torch.from_numpy(np.stack(mended)).to(crop.device)
+
+
+def _pace(progress: float) -> float:
+    return max(min(progress / WARM_UP + 0.02, 1, (1 - progress) / COOL_DOWN), 0.0)

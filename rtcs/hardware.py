@@ -1,0 +1,25 @@
+"""A model's core: its Verilog, and estimates of its size and speed."""
+
+from typing import Any
+
+from codec.model import DEFAULT_MODEL, ModelSource, load_model
+from codec.output import PathLike
+from hdl import build as building
+
+
+def build(folder: PathLike, model: ModelSource = DEFAULT_MODEL, **options: Any) -> dict[str, Any]:
+    """Write the core's folder and give its manifest. The options are `rtcs build`'s."""
+    loaded = load_model(model)
+    return building.build(loaded.encoder, folder, inputs=loaded.files, **options)
+
+
+def synth(
+    part: str, model: ModelSource = DEFAULT_MODEL, *, seeds: int = 1, **options: Any
+) -> dict[str, Any]:
+    """Resources, clock rate and throughput on a part. The options are `rtcs build`'s."""
+    from hdl.synth import ECP5_PARTS, synthesise
+    from sim.scene import values_per_clock
+
+    options.setdefault("primitives", "ecp5" if part in ECP5_PARTS else "none")
+    plan = building.plan_core(load_model(model).encoder, **options)
+    return synthesise(plan, part, values_per_clock, seeds=seeds)
