@@ -49,13 +49,13 @@ def main() -> None:
         "--output",
         type=Path,
         default=RESULTS,
-        help="(default: bench/results, and the tables of docs/results.md)",
+        help="(default: bench/results and docs/results.md)",
     )
     add(
         "--models",
         type=Path,
         default=Path("build/bench-models"),
-        help="keeps the fits; empty it if the code changes (default: %(default)s)",
+        help="keeps the fits; empty it after a change (default: %(default)s)",
     )
     add("--steps", type=int, default=DEFAULT_STEPS, help="of the full fits (default: %(default)s)")
     add("--short-steps", type=int, default=1800, help="of the comparisons (default: %(default)s)")

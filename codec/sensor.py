@@ -43,7 +43,8 @@ class Sensor:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Sensor":
-        parsed = dict(values, metadata=Metadata.from_dict(values["metadata"]))
+        parsed = dict(values)
+        parsed["metadata"] = Metadata.from_dict(values["metadata"])
         parsed["blank_bands"] = tuple(values["blank_bands"])
         return cls(**parsed)
 
