@@ -55,7 +55,7 @@ def main() -> None:
         "--models",
         type=Path,
         default=Path("build/bench-models"),
-        help="keeps the fits; empty it after a change (default: %(default)s)",
+        help="keeps the fits, so empty it after a change (default: %(default)s)",
     )
     add("--steps", type=int, default=DEFAULT_STEPS, help="of the full fits (default: %(default)s)")
     add("--short-steps", type=int, default=1800, help="of the comparisons (default: %(default)s)")
@@ -66,7 +66,8 @@ def main() -> None:
     bench = Bench(Data(args.data), args.output, args.models, args.steps, args.short_steps)
     for name in args.parts:
         record = {
-            "machine": f"{platform.machine()}, {os.cpu_count()} cores, {torch.get_num_threads()} used",
+            "machine": f"{platform.machine()}, {os.cpu_count()} cores",
+            "threads": torch.get_num_threads(),
             "steps": [args.steps, args.short_steps],
             "tables": PARTS[name](bench),
         }

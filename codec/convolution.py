@@ -11,6 +11,7 @@ from codec.geometry import signed_range
 
 MAX_WEIGHT = 127
 MAX_SHIFT = 23
+VECTOR = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,8 +46,11 @@ class Convolution:
 
     @cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Padded with zero weights to whole vectors."""
         rows = self.weight.reshape(len(self.weight), -1).astype(np.float64)
-        return rows, self.source.astype(np.int64), self.offset, self.shift.astype(np.int64)
+        rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % VECTOR)))
+        starts = self.source.astype(np.uint64) * self.weight[0, 0].size
+        return rows, starts, self.offset, self.shift.astype(np.int64)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """[line, pixel, channel] -> int32 [stripe, position, output]."""
@@ -73,7 +77,7 @@ class Convolution:
 def _convolve(
     values: np.ndarray,
     rows: np.ndarray,
-    source: np.ndarray,
+    starts: np.ndarray,
     offset: np.ndarray,
     shift: np.ndarray,
     lines: int,
@@ -86,21 +90,28 @@ def _convolve(
     height, width, channels = values.shape
     cells = lines * taps
     top = (1 << (bits - 1)) - 1
-    patch = np.zeros(channels * cells)
+    # Four positions at a time, so that each weight is loaded once for four multiplies.
+    patches = np.zeros((4, channels * cells + VECTOR))
     for stripe in range(result.shape[0]):
-        patch[:] = 0
-        for position in range(result.shape[1]):
+        patches[:] = 0
+        for first in range(0, result.shape[1], 4):
             for line in range(min(lines, height - stripe * lines)):
-                for tap in range(taps):
-                    pixel = min(max(position * stride - pad + tap, 0), width - 1)
-                    spectrum = values[stripe * lines + line, pixel]
-                    cell = patch[line * taps + tap :]
-                    for channel in range(channels):
-                        cell[np.uint64(channel * cells)] = spectrum[channel]
+                for place in range(4):
+                    for tap in range(taps):
+                        pixel = min(max((first + place) * stride - pad + tap, 0), width - 1)
+                        spectrum, cell = values[stripe * lines + line, pixel], line * taps + tap
+                        for channel in range(channels):
+                            patches[place, np.uint64(channel * cells + cell)] = spectrum[channel]
             for output in range(len(rows)):
-                first = np.uint64(source[output] * cells)
-                total = 0.0
-                for index in range(rows.shape[1]):
-                    total += rows[output, index] * patch[first + np.uint64(index)]
-                rounded = (np.int64(total) + offset[output]) >> shift[output]
-                result[stripe, position, output] = min(max(rounded, -top - 1), top)
+                a = b = c = d = 0.0
+                start = starts[output]
+                for index in range(np.uint64(rows.shape[1])):
+                    weight = rows[output, index]
+                    a += weight * patches[0, start + index]
+                    b += weight * patches[1, start + index]
+                    c += weight * patches[2, start + index]
+                    d += weight * patches[3, start + index]
+                for position, total in enumerate((a, b, c, d), first):
+                    if position < result.shape[1]:
+                        rounded = (np.int64(total) + offset[output]) >> shift[output]
+                        result[stripe, position, output] = min(max(rounded, -top - 1), top)

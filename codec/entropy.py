@@ -186,6 +186,12 @@ def _read(
             continue
         before, leaning = 0, FIRST_LEANING if predicted else -FIRST_LEANING
         for position in range(len(values)):
+            if row | columns[position] | before | chances[0, 0] == 0:
+                # Most values are a zero among zeros, which changes nothing but the span.
+                more = _split(span, chances, 0)[0]
+                if code < more and more >> (RANGE_BITS - 1):
+                    span = more
+                    continue
             context = _context(row, columns[position])
             low_bits = chances[context, 0]
             more, one = _split(span, chances, context)

@@ -4,16 +4,13 @@ The correction is a ridge regression of the pilots' errors on their decoded spec
 if it also predicts pilots that it was not fitted to, and clearly better than no correction does.
 """
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
 
 LEAST_PILOTS = 6
-RIDGES = np.geomspace(float(os.environ.get("R0", 1e-5)), 1, 11)[
-    :, None
-]  # As shares of a pilot's power.
-MOST_ERROR_LEFT = float(os.environ.get("GL", 0.8))
+RIDGES = np.geomspace(1e-5, 1, 11)[:, None]  # As shares of a pilot's power.
+MOST_ERROR_LEFT = 0.8
 
 
 @dataclass(frozen=True)

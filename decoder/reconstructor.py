@@ -122,7 +122,8 @@ class Reconstructor(nn.Module):
 
     def neighbourhoods(self, latents: Tensor) -> Tensor:
         """The synthesis's input: latents in their slots, with the edges repeated."""
-        slots = self._normalised(latents).index_select(3, self.slot_latents).permute(0, 3, 1, 2)
+        slots = self._normalised(latents).permute(0, 3, 1, 2).contiguous()
+        slots = slots.index_select(1, self.slot_latents)
         return functional.pad(slots, (SYNTHESIS_KERNEL // 2,) * 4, mode="replicate")
 
     def saved(self) -> dict[str, Any]:
