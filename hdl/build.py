@@ -36,7 +36,7 @@ def add_core_arguments(parser: argparse.ArgumentParser) -> None:
         "--lanes",
         type=int,
         metavar="N",
-        help=f"values per clock, 1 to {MAX_LANES} (default: 8, or fewer for a large or dense model)",
+        help=f"values per clock, 1 to {MAX_LANES} (default: 8; fewer for a large model)",
     )
     add(
         "--line-rate",
@@ -48,7 +48,7 @@ def add_core_arguments(parser: argparse.ArgumentParser) -> None:
         "--clock",
         type=float,
         metavar="MHZ",
-        help=f"the core's clock, for --line-rate and the constraints (default: {DEFAULT_CLOCK_MHZ:g})",
+        help=f"for --line-rate and the constraints (default: {DEFAULT_CLOCK_MHZ:g})",
     )
     add(
         "--order",

@@ -106,29 +106,29 @@ class Core(wiring.Component):
         """Gives a pulse that follows each restart."""
         path, recovery, enable = self.path, self._recovery, self._registers.control.enable
         beat_waits = path.intake.o.valid & enable & self._loader.loaded
+        upsets = path.records.astray, path.framer.astray, path.bookkeeper.astray, path.coder.upset
         restarted = pulse(m, recovery.restart, RESET_CLOCKS + 3)
         m.d.comb += [
             recovery.waiting.eq(path.records.waiting | pulse(m, beat_waits)),
             recovery.progress.eq(path.framer.o.valid | self.o.valid),
-            recovery.astray.eq(path.records.astray),
+            recovery.astray.eq(Cat(pulse(m, upset) for upset in upsets).any()),
             recovery.between_stripes.eq(path.packetiser.idle),
             path.packetiser.halt.eq(recovery.halt),
             path.bookkeeper.restarted.eq(restarted),
         ]
         return restarted
 
-    def _report(self, m: Module, restarted: Value) -> None:
+    def _report(self, m: Module, restarted: Value, wiped: Value) -> None:
         path, registers, loader = self.path, self._registers, self._loader
         keeper, raised, status = path.bookkeeper, registers.raised, registers.status
         # With no marks in the stream, a restart cannot find its place again.
         lost = restarted & registers.control.counted
-        sources = (registers, loader, path.framer, keeper, path.coder)
         m.d.comb += [
             raised.done.eq(pulse(m, self.o.valid & self.o.ready & self.o.p.ends_scene)),
             raised.dropped.eq(keeper.dropped),
             raised.framing.eq(keeper.framing),
             raised.overrun.eq(keeper.overrun),
-            raised.upset.eq(Cat(lost, *(source.upset for source in sources)).any()),
+            raised.upset.eq(lost | wiped | registers.upset | loader.upset),
             raised.restart.eq(restarted),
             raised.uploaded.eq(loader.uploaded),
             raised.refused.eq(loader.refused),
@@ -150,7 +150,8 @@ class Core(wiring.Component):
         path.join(glue)
         self._apply_settings(glue)
         self._load_tables(glue)
-        self._report(glue, self._recover(glue))
+        wiped = Signal()
+        self._report(glue, self._recover(glue), wiped)
         wiring.connect(m, wiring.flipped(self.i), path.intake.i)
         wiring.connect(m, path.packetiser.o, self.output.i)
         wiring.connect(m, self.output.o, wiring.flipped(self.o))
@@ -168,7 +169,11 @@ class Core(wiring.Component):
             "glue": glue,
         }
         resets = delay(m, self.reset), delay(m, self.reset | self._recovery.restart)
+        own_resets = {}
         for blocks, reset in zip((control, path.stages), resets, strict=True):
             for name, block in blocks.items():
-                m.submodules[name] = ResetInserter(replica(m, reset))(block)
+                own_resets[name] = replica(m, reset)
+                m.submodules[name] = ResetInserter(own_resets[name])(block)
+        # Only an upset resets the registers and not the datapath.
+        m.d.comb += wiped.eq(delay(m, own_resets["registers"] & ~replica(m, resets[1]), 2))
         return m

@@ -54,7 +54,7 @@ EVENTS = {
     "dropped": "A stripe was dropped for lack of room.",
     "framing": "A stripe had a short or long line.",
     "overrun": "Beats came faster than the core's rate, and some were lost.",
-    "upset": "A table, setting or counter failed its check. Packets carry UPSET while this is set.",
+    "upset": "A table or setting failed its check. Packets carry UPSET while this is set.",
     "restart": "The datapath was reset to recover from an upset, and began a new scene.",
     "uploaded": "An upload passed its check, and serves from the next stripe on.",
     "refused": "An upload failed its check.",

@@ -44,6 +44,11 @@ _READ = (
     "read_verilog core.v; hierarchy -auto-top; proc; "
     "setattr -set keep 1 a:keep w:* %i %ci1:+$dff[Q] t:$dff %i; setattr -unset keep w:*"
 )
+# Wires cost more than the mapper assumes, so it is told to make every path as shallow as it can.
+_ECP5_FLOW = (
+    "synth_ecp5 -run :map_luts; abc9 -maxlut 4 -script map.abc; clean; synth_ecp5 -run map_cells:"
+)
+_MAP_LUTS = "&sweep; &dch -f; &if -t -W 900"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,10 +72,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def resources(verilog: str, family: str, folder: Path) -> dict[str, float]:
     """Synthesise for "ecp5" or "xc7", leaving the netlist in core.json."""
-    flow = (
-        "synth_xilinx -family xc7 -flatten -noiopad" if family == "xc7" else "synth_ecp5 -nowidelut"
-    )
+    flow = "synth_xilinx -family xc7 -flatten -noiopad" if family == "xc7" else _ECP5_FLOW
     (folder / "core.v").write_text(verilog)
+    (folder / "map.abc").write_text(_MAP_LUTS)
     yosys(f"{_READ}; {flow}; write_json core.json; tee -q -o cells.json stat -json", folder)
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
     return {
@@ -91,6 +95,7 @@ def _check_fit(part: str, needs: dict[str, float]) -> None:
 def _place_and_route(part: str, seed: int, folder: Path) -> float:
     """The core clock's highest rate, in MHz."""
     options = f"--package CABGA381 --speed {SPEED_GRADE} --json core.json --freq 200"
+    options += " --placer static --router router2"
     outputs = f"--report timing{seed}.json --log nextpnr{seed}.log --timing-allow-fail --quiet"
     run_tool(
         "nextpnr-ecp5", f"{ECP5_PARTS[part][0]} {options} --seed {seed} {outputs}".split(), folder
@@ -116,6 +121,7 @@ def synthesise(
     folder: PathLike | None = None,
 ) -> dict[str, Any]:
     """The figures of the whole core, inside a harness that gives every port a register."""
+    from hdl import floorplan
     from hdl.harness import Harness
     from hdl.verilog import emit
 
@@ -133,6 +139,8 @@ def synthesise(
         used = resources(emit(plan, Harness), "ecp5" if routed else part, place)
         if routed:
             _check_fit(part, used)
+        if part == floorplan.PART:
+            floorplan.pin_array(plan, place / "core.json")
         rate = values_per_clock(plan.encoder, plan.config)
         clocks = [_place_and_route(part, seed + 1, place) for seed in range(seeds * routed)]
     fmax = statistics.median(clocks) if routed else None

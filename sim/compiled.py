@@ -73,7 +73,7 @@ def _cache_key(plan: Plan) -> str:
 
 
 def library(plan: Plan) -> ctypes.CDLL:
-    """From the user's cache, or built and put there. A cache that cannot be written is passed by."""
+    """From the user's cache, or built and put there if the cache can be written."""
     cached = platformdirs.user_cache_path("rtcs") / f"{plan.name}-{_cache_key(plan)}.so"
     if cached.exists():
         return ctypes.CDLL(str(cached))

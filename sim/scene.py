@@ -8,8 +8,9 @@ import numpy as np
 from codec.encoder import Encoder
 from codec.errors import InputError
 from codec.geometry import Geometry
-from codec.packets import LENGTH_BIAS, Packet, Segment, read_packet
+from codec.packets import Packet, Segment, read_packet, split_packets
 from codec.settings import Settings
+from codec.transmit import encode_counts
 from hdl.config import DEFAULT_WIDTH, CoreConfig, Order, default_lanes
 from hdl.plan import FRONT_CLOCKS, Plan
 from hdl.register_map import setting_writes
@@ -36,14 +37,8 @@ class Simulation:
     line_ends: list[int]
 
 
-def split_packets(stream: bytes) -> list[Packet]:
-    """The packets of a stream that is known to be whole."""
-    packets, start = [], 0
-    while start < len(stream):
-        end = start + int.from_bytes(stream[start + 4 : start + 6]) + LENGTH_BIAS
-        packets.append(read_packet(stream[start:end]))
-        start = end
-    return packets
+def read_packets(stream: bytes) -> list[Packet]:
+    return [read_packet(raw) for raw in split_packets(stream)]
 
 
 def _with_last(blocks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, bool]]:
@@ -80,7 +75,7 @@ def run_scene(
     latencies = [
         int(end - line_ends[min(stripe * plan.geometry.lines + plan.geometry.lines, lines) - 1])
         for stripe, end in enumerate(
-            packet_ends[[bool(packet.segment & Segment.LAST) for packet in split_packets(stream)]]
+            packet_ends[[bool(packet.segment & Segment.LAST) for packet in read_packets(stream)]]
         )
     ]
     values = lines * width * plan.geometry.bands
@@ -118,8 +113,13 @@ def full_rate_run(encoder: Encoder, config: CoreConfig) -> Simulation:
     )
     geometry = encoder.geometry
     shape = ((plan.slots + _STEADY_STRIPES) * geometry.lines, config.width, geometry.bands)
-    counts = np.random.default_rng(0).integers(*geometry.count_range, shape, endpoint=True)
-    return run_scene(Bench(plan, library(plan)), [counts], Settings(), config.width)
+    counts = np.random.default_rng(0).integers(
+        *geometry.count_range, shape, np.int32, endpoint=True
+    )
+    run = run_scene(Bench(plan, library(plan)), [counts], Settings(), config.width)
+    if run.stream != encode_counts(counts, encoder):
+        raise RuntimeError(f"{plan.name} differs from its integer twin, so its rate means nothing")
+    return run
 
 
 def steady_rate(run: Simulation, geometry: Geometry, width: int) -> float:

@@ -21,8 +21,10 @@ AXI_LITE = wiring.Signature(
     | {"wdata": Out(32), "wstrb": Out(4), "bresp": In(2), "rdata": In(32), "rresp": In(2)}
 )
 # `index` counts words. `word` is that register's value; `read` pulses once it has been taken.
+# `writing` is high all through a write, so that no single upset can pass for one.
 ACCESS = wiring.Signature(
     {"index": Out(ADDRESS_BITS - 2), "data": Out(32), "write": Out(1), "read": Out(1)}
+    | {"writing": Out(1)}
     | {"word": In(32)}
 )
 
@@ -52,6 +54,7 @@ class AxiLite(wiring.Component):
             bus.arready.eq(free & bus.arvalid & ~writes),
             taken.eq(bus.awready | bus.arready),
             access.write.eq(bus.awready & bus.wstrb.all()),
+            access.writing.eq(bus.awvalid & bus.awready | access.writing & pending),
         ]
         with m.If(bus.awready | bus.arready):
             m.d.sync += [

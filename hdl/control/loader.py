@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -27,6 +27,7 @@ class Loader(wiring.Component):
 
     def __init__(self, plan: Plan, tables: Sequence[Table]) -> None:
         self._plan, self._tables = plan, tables
+        self._moving = Signal()
         commands = ("upload", "commit", "read_active", "read_spare", "word_written", "word_taken")
         results = ("bank", "loaded", "working", "busy", "uploaded", "refused", "upset")
         super().__init__(
@@ -58,74 +59,86 @@ class Loader(wiring.Component):
         m.d.sync += self.upset.eq(Cat(upsets).any())
         return delay(m, finished), self._tables[0].answer.shape()(joined)
 
+    def _move_bytes(self, m: Module, order: Any, storing: Value, reading: Value) -> Value:
+        """Store or fetch a word's bytes, passing over padding. Gives whether the image is whole."""
+        finished, answer = self._connect(m, order)
+        word, left = state(32), Signal(WORD_BYTES)  # `left` has a bit for each byte still to go.
+        acts = Signal()
+        fetching = Signal()
+        moved = acts | order.step | order.rewind
+        settling = moved | busy_for(m, order.step | order.rewind, _STEP_CLOCKS)
+        m.d.sync += acts.eq(
+            (storing | reading) & (left[0] | answer.padding) & ~settling & ~fetching
+        )
+
+        pads, moves = acts & answer.padding, acts & ~answer.padding & left[0]
+        stores, fetches = moves & storing, moves & reading & ~finished
+        arrives = fetching & answer.fetched
+        shifts = pulse(m, moves & ~fetches | arrives)
+        m.d.sync += [
+            order.step.eq(pads | moves & ~fetches | arrives),
+            order.write.eq((pads | moves) & storing),
+            order.fetch.eq(fetches),
+            order.byte.eq(Mux(answer.padding, 0, word[:8])),
+            fetching.eq((fetches | fetching & ~arrives) & ~order.rewind),
+        ]
+        byte, takes = delay(m, answer.byte), self.word_written & storing
+        asks = pulse(m, self.word_taken & ~left[0]) | order.rewind
+        with m.If(takes | shifts):
+            m.d.sync += word.eq(Mux(shifts, Cat(word[8:], byte), self.word))
+        with m.If(takes | asks & reading):
+            m.d.sync += left.eq(-1)
+        with m.Elif(shifts | order.rewind):
+            m.d.sync += left.eq(Mux(order.rewind, 0, left[1:]))
+        m.d.comb += [self.read_back.eq(word), self._moving.eq(left[0] | settling)]
+
+        key = geometry_key(self._plan.geometry)
+        crc = crc32(m, order.byte, valid=pulse(m, stores), clear=pulse(m, self.upload), start=key)
+        return delay(m, delay(m, crc == CRC_RESIDUE) & finished & ~left[0])
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         two_banks = self._plan.banks > 1
         order = Signal(ORDER)
-        finished, answer = self._connect(m, order)
-        uploading, ready, reading, fetching, spoilt, acts = (
-            Signal(name=name) for name in "uploading ready reading fetching spoilt acts".split()
-        )
-        word, left = state(32), Signal(WORD_BYTES)  # `left` has a bit for each byte still to go.
-        reads = self.read_active | self.read_spare
-        begins = self.upload | reads
-        pending = Signal()  # Reading the spare bank back does not cancel its upload.
-
-        moved = order.step | order.rewind
-        settling = moved | busy_for(m, moved, _STEP_CLOCKS)
-        m.d.sync += acts.eq((ready | reading) & ~acts & ~settling & ~fetching & ~begins)
-        m.d.sync += [order[name].eq(0) for name in ("rewind", "step", "write", "fetch")]
-        consumes = Signal()
-        with m.If(acts & answer.padding):
-            m.d.sync += [order.step.eq(1), order.write.eq(ready), order.byte.eq(0)]
-        with m.Elif(acts & left[0]):
-            m.d.sync += [order.step.eq(ready), order.write.eq(ready), order.byte.eq(word[:8])]
-            m.d.sync += [order.fetch.eq(reading & ~finished), fetching.eq(reading & ~finished)]
-            m.d.comb += consumes.eq(ready | finished)
-        arrives = fetching & answer.fetched
-        with m.If(arrives):
-            m.d.sync += [order.step.eq(1), fetching.eq(0)]
-        with m.If(consumes | arrives):
-            m.d.sync += [word.eq(Cat(word[8:], answer.byte)), left.eq(left[1:])]
-        key, stored = geometry_key(self._plan.geometry), pulse(m, consumes & ready)
-        crc = crc32(m, order.byte, valid=stored, clear=pulse(m, self.upload), start=key)
-        matches = delay(m, crc == CRC_RESIDUE)
-
-        quiet = delay(m, self.idle | (self.oldest_bank == self.bank) if two_banks else self.idle)
-        with m.If(uploading & quiet & ~settling):
-            m.d.sync += ready.eq(1)
-        with m.If(self.word_written):
-            m.d.sync += spoilt.eq(spoilt | ~ready)
-            with m.If(ready):
-                m.d.sync += [word.eq(self.word), left.eq(-1)]
-        with m.If(self.word_taken & reading & ~left[0] | reads):
-            m.d.sync += left.eq(-1)
-
-        whole = state(1)
-        with m.If(ready):
-            m.d.sync += whole.eq(finished & matches & ~left[0])
-        accepts = pulse(m, self.commit & pending & whole & ~spoilt)
-        m.d.sync += [self.uploaded.eq(accepts), self.refused.eq(pulse(m, self.commit) & ~accepts)]
-        with m.If(self.commit | begins):
-            m.d.sync += [uploading.eq(self.upload), ready.eq(0), reading.eq(reads), fetching.eq(0)]
-            m.d.sync += order.rewind.eq(1)
-        with m.If(self.commit | self.upload):
-            m.d.sync += [pending.eq(self.upload), left.eq(0), whole.eq(0), spoilt.eq(0)]
-        # Outside a read-back, a stray write can only ever reach the spare bank.
+        opening = Signal()
+        storing = Signal()
+        reading = Signal()
         from_active = Signal()
-        with m.If(self.commit | begins):
+        whole = self._move_bytes(m, order, storing, reading)
+
+        reads = self.read_active | self.read_spare
+        commanded = self.upload | self.commit | reads
+        quiet = delay(m, self.idle | (self.oldest_bank == self.bank) if two_banks else self.idle)
+        with m.If(commanded):
+            m.d.sync += [opening.eq(self.upload), storing.eq(0), reading.eq(reads)]
             m.d.sync += from_active.eq(self.read_active)
+        with m.Elif(opening & quiet & ~self._moving):
+            m.d.sync += [opening.eq(0), storing.eq(1)]
+
+        # Reading the spare bank back leaves its upload as good as it was.
+        good = Signal()
+        spoilt = Signal()
+        with m.If(self.upload | self.commit):
+            m.d.sync += [good.eq(0), spoilt.eq(0)]
+        with m.Elif(self.word_written & ~storing):
+            m.d.sync += [good.eq(0), spoilt.eq(1)]
+        with m.Elif(storing):
+            m.d.sync += good.eq(whole & ~spoilt)
+        # Two registers must agree, so that no single upset can swap the banks.
+        committed = pulse(m, self.commit)
+        accepts = committed & pulse(m, good)
         m.d.sync += [
+            order.rewind.eq(commanded),
             order.bank.eq(self.bank ^ ~from_active),
-            self.working.eq(ready & (left[0] | settling)),
-            self.busy.eq(uploading & ~ready | left[0]),
+            self.uploaded.eq(accepts),
+            self.refused.eq(committed & ~accepts),
+            self.working.eq(storing & self._moving),
+            self.busy.eq(opening | self._moving),
         ]
-        m.d.comb += self.read_back.eq(word)
         if two_banks:
             bank = voted(m, ~self.bank, accepts, init=0, reset=False)
             m.d.comb += [self.bank.eq(delay(m, bank)), self.loaded.eq(1)]
         else:
-            m.d.comb += self.loaded.eq(
-                voted(m, accepts, accepts | self.upload, init=1, reset=False)
-            )
+            loaded = voted(m, accepts, accepts | opening & order.rewind, init=1, reset=False)
+            m.d.comb += self.loaded.eq(loaded)
         return m

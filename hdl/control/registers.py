@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from codec.bits import WORD_BYTES
 from hdl.control.axi_lite import ACCESS
-from hdl.parts.pipeline import delay, pulse, select, state, voted, watch
+from hdl.parts.pipeline import choose, delay, pulse, replica, select, voted, watch
 from hdl.register_map import Register
 
 # These only tell software what happened. An upset in any other counter reaches the packets.
@@ -76,6 +76,7 @@ class Registers(wiring.Component):
                 words[index] = port
                 continue
             written = pulse(m, access.write & (access.index == index))
+            written &= replica(m, access.writing)
             if name == "upload":
                 m.d.comb += [port.eq(word), self.upload_written.eq(written)]
                 continue
@@ -86,11 +87,13 @@ class Registers(wiring.Component):
             if changed is not None:
                 upsets.append(watch(m, value, changed))
 
-        chosen = state(len(access.index))
-        m.d.sync += chosen.eq(access.index)
-        options = [words.get(index, Const(0, 1)) for index in range(1 << len(chosen))]
+        near = []
+        for start in range(0, 1 << len(access.index), 4):
+            some = [words.get(index, Const(0, 1)) for index in range(start, start + 4)]
+            used = words.keys() & range(start, start + 4)
+            near.append(delay(m, choose(replica(m, access.index[:2]), some)) if used else some[0])
+        m.d.comb += access.word.eq(select(m, delay(m, access.index[2:]), near))
         read_back = self._registers["read_back"].offset // WORD_BYTES
-        m.d.comb += access.word.eq(select(m, chosen, options))
         m.d.sync += [
             self.read_back_taken.eq(access.read & (access.index == read_back)),
             self.irq.eq((self.events.as_value() & self.interrupts.as_value()).any()),

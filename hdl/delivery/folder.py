@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 from amaranth.hdl import Shape
 
 from codec.packets import FORMAT_VERSION, OVERHEAD_BYTES, Flag
-from hdl.delivery.vectors import make_vectors
+from codec.settings import Settings
+from hdl.delivery.vectors import make_vectors, sample_scene
 from hdl.plan import Plan
 from hdl.register_map import register_map
 from hdl.tools import tool_versions
@@ -37,45 +39,60 @@ def _manifest(plan: Plan, clock: float) -> dict[str, Any]:
         "verilog": f"{plan.name}.v",
         "identity": f"{plan.encoder.identity:06x}",
         "format_version": FORMAT_VERSION,
-        "geometry": asdict(plan.geometry),
+        **asdict(plan.geometry),
         **asdict(plan.config),
         "multipliers": plan.multipliers,
         "clock_mhz": clock,
         "clocks_per_line": line_clocks,
         "lines_per_s": round(clock * 1e6 / line_clocks, 1),
-        "tools": tool_versions("rtcs", "amaranth"),
+        **{
+            f"{tool}_version": version
+            for tool, version in tool_versions("rtcs", "amaranth").items()
+        },
     }
+
+
+def _ports(plan: Plan) -> dict[str, tuple[str, int]]:
+    """The direction and width of each."""
+    members = Top.members(plan).items()
+    return {name: (member.flow.name, Shape.cast(member.shape).width) for name, member in members}
+
+
+def simulation_files(plan: Plan, counts: np.ndarray, settings: Settings) -> dict[str, str]:
+    """The core, and a testbench that checks it on this scene."""
+    vectors = make_vectors(plan, counts, settings)
+    files = {
+        f"{plan.name}.v": render("preamble.v", plan=plan) + emit(plan),
+        "testbench.v": render("testbench.v", plan=plan, ports=_ports(plan), vectors=vectors),
+    }
+    if plan.config.primitives == "ecp5":
+        files["ecp5_models.v"] = render("ecp5_models.v")
+    return files | vectors.files
 
 
 def write_folder(plan: Plan, folder: Path, clock: float) -> dict[str, Any]:
     """Gives the manifest. `clock` is in MHz."""
-    name, manifest = plan.name, _manifest(plan, clock)
-    image, vectors = upload_image(plan.encoder), make_vectors(plan)
-    ports = {port: (member.flow.name, member.shape) for port, member in Top.members(plan).items()}
+    manifest, image = _manifest(plan, clock), upload_image(plan.encoder)
     context = {
         "plan": plan,
         "manifest": manifest,
         "registers": register_map(plan),
-        "ports": {port: (flow, Shape.cast(shape).width) for port, (flow, shape) in ports.items()},
-        "vectors": vectors,
+        "ports": _ports(plan),
         "image_bytes": len(image),
         "flags": list(Flag),
         "overhead_bytes": OVERHEAD_BYTES,
     }
     templates = {
         "datasheet.md": "datasheet.md",
-        f"{name}.core": "fusesoc.core",
+        f"{plan.name}.core": "fusesoc.core",
         "rtcs_registers.h": "registers.h",
-        "testbench.v": "testbench.v",
         "vivado.tcl": "vivado.tcl",
         "constraints.xdc": "constraints.xdc",
     }
-    if plan.config.primitives == "ecp5":
-        templates["ecp5_models.v"] = "ecp5_models.v"
     texts = {file: render(template, **context) for file, template in templates.items()}
-    texts |= {f"{name}.v": render("preamble.v", **context) + emit(plan), **vectors.files}
-    manifest["files"] = sorted([*texts, "weights.bin", "manifest.json"])
-    texts["manifest.json"] = json.dumps(manifest, indent=2) + "\n"
+    texts |= simulation_files(plan, sample_scene(plan), Settings())
+    files = sorted([*texts, "weights.bin", "manifest.json"])
+    texts["manifest.json"] = json.dumps(manifest | {"files": files}, indent=2) + "\n"
     for file, text in texts.items():
         (folder / file).write_text(text, encoding="utf-8")
     (folder / "weights.bin").write_bytes(image)

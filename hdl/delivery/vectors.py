@@ -40,7 +40,7 @@ def flawed_scene(geometry: Geometry, lines: int, width: int, seed: int = 0) -> n
     return np.where(dead, 0, counts)
 
 
-def scene_vectors(plan: Plan, counts: np.ndarray, settings: Settings) -> Vectors:
+def make_vectors(plan: Plan, counts: np.ndarray, settings: Settings) -> Vectors:
     beats, width = line_beats(counts, plan), counts.shape[1]
     rows = zip(
         beats.times.tolist(), beats.marks.tolist(), beats.data[:, ::-1].astype(">u2"), strict=True
@@ -62,10 +62,10 @@ def scene_vectors(plan: Plan, counts: np.ndarray, settings: Settings) -> Vectors
     )
 
 
-def make_vectors(plan: Plan) -> Vectors:
+def sample_scene(plan: Plan) -> np.ndarray:
     """A whole stripe and one line more."""
     geometry = plan.geometry
     lines = geometry.lines + 1
     affordable = _MOST_VALUES * min(plan.config.lanes, 2) // (2 * lines * geometry.bands)
     width = min(plan.config.width, _WIDTH, max(affordable, 2))
-    return scene_vectors(plan, flawed_scene(geometry, lines, width), Settings())
+    return flawed_scene(geometry, lines, width)

@@ -18,13 +18,15 @@ def _signed_bits(value: Value) -> int:
     return len(value) + (not value.shape().signed)
 
 
-def multiply(m: Module, a: Value, b: Value, primitives: Primitives) -> Value:
+def multiply(
+    m: Module, a: Value, b: Value, primitives: Primitives, name: str = "multiplier"
+) -> Value:
     """The signed product of two values of up to 18 signed bits, MULTIPLY_CLOCKS later."""
     product = Signal(signed(len(a) + len(b) + (not (a.shape().signed or b.shape().signed))))
     if max(_signed_bits(a), _signed_bits(b)) > 18:
         raise ValueError(f"{a.shape()} by {b.shape()} does not fit one multiplier")
     if primitives == "ecp5":
-        m.submodules += ecp5.multiplier(a, b, product)
+        m.submodules[name] = ecp5.multiplier(a, b, product)
     else:
         m.d.comb += product.eq(delay(m, (delay(m, a) * delay(m, b))[: len(product)], 2))
     return product
@@ -35,10 +37,11 @@ def dot_clocks(terms: int) -> int:
 
 
 def dot(
-    m: Module, values: Sequence[Value], weights: Sequence[Value], primitives: Primitives
+    m: Module, values: Sequence[Value], weights: Sequence[Value], primitives: Primitives, name: str
 ) -> Value:
     """The sum of products, dot_clocks(len(values)) later."""
-    products = [multiply(m, a, b, primitives) for a, b in zip(values, weights, strict=True)]
+    pairs = enumerate(zip(values, weights, strict=True))
+    products = [multiply(m, a, b, primitives, f"{name}_{index}") for index, (a, b) in pairs]
     return tree(m, products, lambda terms: sum(terms[1:], terms[0]), 2)
 
 
@@ -68,6 +71,7 @@ def running_sum(
     valid: Value,
     depth: int,
     primitives: Primitives,
+    name: str,
 ) -> list[Value]:
     """Add each term to a sum of its own at `address` in RAM, and give the totals a clock later.
 
@@ -76,9 +80,8 @@ def running_sum(
     afresh = delay(m, first, RAM_CLOCKS)
     write_address, write_enable = delay(m, address, SUMS_LEAD + 1), delay(m, valid, SUMS_LEAD + 1)
     totals = [state(shape) for _ in terms]
-    for term, total in zip(terms, totals, strict=True):
-        sums = Ram(shape, depth, primitives)
-        m.submodules += sums
+    for index, (term, total) in enumerate(zip(terms, totals, strict=True)):
+        m.submodules[f"{name}_{index}"] = sums = Ram(shape, depth, primitives)
         m.d.comb += [*sums.write(write_address, total, write_enable), sums.read_address.eq(address)]
         m.d.sync += total.eq(delay(m, Mux(afresh, 0, sums.read_data)) + term)
     return totals

@@ -79,6 +79,11 @@ def select(m: Module, index: Any, options: Sequence[Any]) -> Any:
     return options[0]
 
 
+def less(a: Any, b: Any) -> Value:
+    """a < b as one carry chain, which is faster than what synthesis makes of a comparison."""
+    return (Value.cast(a) - b)[-1]
+
+
 def span(count: int) -> Shape:
     """Holds 0 to count - 1, and is never empty."""
     return Shape(max(ceil_log2(count), 1))

@@ -116,12 +116,17 @@ class Table(wiring.Component):
         own_address = self._address(row, order.bank)
         address = delay(m, Mux(self.enable, self._address(self.row, self.bank), own_address))
         contents = np.repeat(self._contents(), self._plan.banks, axis=0)
-        write = Cat(order.byte, order.byte.xor(), own_address)
+        # Only an ordered write has good parity, so one that an upset sets off is found out.
+        write = Cat(order.byte, order.byte.xor() ^ ~order.write, own_address)
         wide = self._columns > _GROUP_CELLS
-        if wide:
-            write = delay(m, write)
-        strobe, write_column = delay(m, order.write, wide), delay(m, column, wide)
+        write, strobe, column = (
+            delay(m, write, wide),
+            delay(m, order.write, wide),
+            delay(m, column, wide),
+        )
+        group_bits = span(_GROUP_CELLS).width
 
+        bytes_ = []
         for start in range(0, self._columns, _GROUP_CELLS):
             cells = self._cells[start : start + _GROUP_CELLS]
             packed = contents[:, start : start + _GROUP_CELLS].astype(object)
@@ -132,15 +137,24 @@ class Table(wiring.Component):
                 init=(packed << CELL_BITS * np.arange(len(cells), dtype=object)).sum(axis=1),
                 cells=True,
             )
-            near = replica(m, write)
-            enables = delay(
-                m, Cat(strobe & (write_column == start + at) for at in range(len(cells)))
-            )
+            own_strobe, own_write, own_column = strobe, write, column[:group_bits]
+            if wide:
+                own_strobe = delay(m, strobe & (column[group_bits:] == start >> group_bits))
+                own_write, own_column = replica(m, write), replica(m, own_column)
+            enables = delay(m, Cat(own_strobe & (own_column == at) for at in range(len(cells))))
+            own_write = delay(m, own_write)
             m.d.comb += [
-                *ram.write(near[CELL_BITS:], near[:CELL_BITS].replicate(len(cells)), enables),
+                *ram.write(
+                    own_write[CELL_BITS:], own_write[:CELL_BITS].replicate(len(cells)), enables
+                ),
                 ram.read_address.eq(replica(m, address)),
                 Cat(cells).eq(ram.read_data),
             ]
+            options = [
+                cells[min(at, len(cells) - 1)][:8]
+                for at in range(_GROUP_CELLS if wide else len(cells))
+            ]
+            bytes_.append(select(m, own_column, options))
 
         odd = any_of(m, [delay(m, cell.xor()) for cell in self._cells])
         checked = pulse(m, self.enable, TABLE_CLOCKS + 1 + tree_clocks(self._columns, 16))
@@ -149,6 +163,6 @@ class Table(wiring.Component):
         wanted = Signal()
         m.d.sync += wanted.eq(order.fetch | wanted & self.enable)
         fetched = pulse(m, wanted & ~self.enable, TABLE_CLOCKS + tree_clocks(self._columns, 4))
-        byte = select(m, delay(m, column), [cell[:8] for cell in self._cells])
+        byte = select(m, column[group_bits:], bytes_)
         m.d.sync += [self.answer.fetched.eq(fetched), self.answer.byte.eq(Mux(fetched, byte, 0))]
         return m

@@ -12,8 +12,9 @@ from codec.settings import SCENES
 from hdl.parts.mac import MULTIPLY_CLOCKS, multiply
 from hdl.parts.pipeline import delay, pulse, span, state, watch
 from hdl.plan import Plan
-from hdl.stages.framer import STRIPE_STATE, step_layout
+from hdl.stages.framer import step_layout
 from hdl.stages.records import part_flow
+from hdl.stages.scenes import STRIPE_STATE
 from hdl.stages.tags import flow, line_layout, tag_layout
 
 _PHASE_BITS = 16
@@ -34,7 +35,7 @@ class Bookkeeper(wiring.Component):
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        events = ("scene_started", "dropped", "framing", "overrun", "upset")
+        events = ("scene_started", "dropped", "framing", "overrun", "astray")
         super().__init__(
             {
                 "i": In(flow(step_layout(plan))),
@@ -88,9 +89,9 @@ class Bookkeeper(wiring.Component):
             m.d.sync += [keep.eq(room), line.slot.eq(self.next_slot), line.bank.eq(bank)]
         with m.If(self.i.valid):
             # With no marks to go by, nothing after a lost beat is known to be in step.
-            still_adrift = adrift & ~step.starts_scene
+            still_adrift = adrift & self.counted & ~step.starts_scene
             m.d.sync += [
-                adrift.eq(still_adrift | step.lost & self.counted),
+                adrift.eq(still_adrift | step.lost),
                 bad.eq(bad & ~(step.starts_line & line.final) | step.wrong | still_adrift),
             ]
         pilot_line, phase_upset = self._place_pilots(m, opens, line)
@@ -108,11 +109,15 @@ class Bookkeeper(wiring.Component):
         scene, line_count = state(span(SCENES)), state(span(LINE_COUNTS))
         begins = self.i.valid & step.starts_scene
         counts = valid & now.ends_line & ~line.blank
+        serial = state(span(SCENES))
         with m.If(begins):
-            m.d.sync += [scene.eq(self.next_scene), line_count.eq(0)]
+            m.d.sync += [scene.eq(self.next_scene), serial.eq(serial + 1), line_count.eq(0)]
         with m.Elif(counts):
             m.d.sync += line_count.eq(line_count + 1)
 
+        in_line = Signal()  # The framer knows this too, so an upset in either shows.
+        with m.If(valid):
+            m.d.sync += in_line.eq(~now.ends_line)
         closes = valid & now.ends_line & line.final
         no_lines = line.blank & (line.number == 0)
         last_line = line.number - (line.blank & ~no_lines)
@@ -134,8 +139,10 @@ class Bookkeeper(wiring.Component):
             self.framing.eq(closes & bad & ~no_lines),
             self.overrun.eq(valid & now.lost),
             self.scene_started.eq(begins),
-            self.upset.eq(
+            self.astray.eq(
                 phase_upset
+                | pulse(m, valid & (now.starts_line == in_line))
+                | pulse(m, begins & ~opens)
                 | watch(m, Cat(scene, line_count), begins | counts)
                 | watch(m, Cat(line.number, line.final), starts)
             ),
@@ -147,6 +154,7 @@ class Bookkeeper(wiring.Component):
             opening.time.eq(now.time),
             opening.line.eq(line_count),
             opening.scene.eq(scene),
+            opening.serial.eq(serial),
             opening.last_pixel.eq(delay(m, self.width - 1)),
             opening.bank.eq(line.bank),
             opening.dropped.eq(missed),

@@ -47,8 +47,8 @@ def stripe_layout(plan: Plan) -> data.StructLayout:
 class Coder(wiring.Component):
     """What the fixed-rate coder and the coded mode's have in common. Neither side can stall.
 
-    `i` gives latents position by position, at most one a clock, with any gaps. Positions start at
-    least POSITION_CLOCKS apart. `index` is the latent's number in its position, and `first` and
+    `i` gives latents position by position, at most one a clock, with any gaps. A latent recurs no
+    sooner than POSITION_CLOCKS. `index` is the latent's number in its position, and `first` and
     `last` mark the stripe's ends. `stripe` is valid in the clock of the last latent. A stripe
     with bad framing stops short of `last`: the next `first` replaces it, and it has no `end`.
     A stripe opens a scene if its `scene` number differs from that of the last whole stripe, or if

@@ -15,8 +15,8 @@ def bit_length(value: Value) -> Value:
     """By halves, which keeps the logic shallow."""
 
     def top_bit(bits: Value) -> Value:
-        if len(bits) == 1:
-            return Const(0, 0)
+        if len(bits) <= 2:
+            return bits[1] if len(bits) == 2 else Const(0, 1)
         half = 1 << (len(bits) - 1).bit_length() - 1
         upper = bits[half:].any()
         return Cat(Mux(upper, top_bit(bits[half:]), top_bit(bits[:half])), upper)

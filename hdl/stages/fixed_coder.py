@@ -54,7 +54,7 @@ class FixedCoder(Coder):
             self.o.p.first.eq(~remainder & (latent.first | ~begun)),
             self.end.eq(ends),
         ]
-        with m.If(valid):
+        with m.If(sends):  # The next stripe may be close behind, but its first code fills no word.
             m.d.sync += self.slot.eq(latent.slot)
         m.d.comb += self.o.p.word.eq(word)
 

@@ -18,6 +18,7 @@ from hdl.stages.tags import ring_beats
 MARKS = data.StructLayout(
     {"ends_line": 1, "starts_scene": 1, "ends_scene": 1, "lost": 1, "time": span(TIME_COUNTS)}
 )
+FRAMING_MARKS = ("ends_line", "starts_scene", "ends_scene")
 _CROSSING_BEATS = 17
 
 
@@ -26,7 +27,8 @@ def beat_layout(plan: Plan) -> data.StructLayout:
 
 
 def entry_layout(plan: Plan) -> data.StructLayout:
-    return data.StructLayout({"marks": MARKS, "address": span(ring_beats(plan))})
+    """`parity` covers the FRAMING_MARKS, an upset in which would misnumber a whole scene."""
+    return data.StructLayout({"marks": MARKS, "parity": 1, "address": span(ring_beats(plan))})
 
 
 def admit(m: Module, source: Any, sink: Any, *, awake: Any, never_stall: bool, domain: str) -> None:
@@ -90,8 +92,13 @@ class Intake(wiring.Component):
         entry = Signal(queue.i.payload.shape())
         m.d.comb += [entry.marks.eq(self.i.payload.marks), entry.address.eq(self.ring_address)]
         with m.If(self.counted):
-            for mark in ("ends_line", "starts_scene", "ends_scene"):
-                m.d.comb += entry.marks[mark].eq(0)
+            m.d.comb += [entry.marks[mark].eq(0) for mark in FRAMING_MARKS]
+        with m.Else():
+            # Nobody knows how many lines were lost, so the count starts again in a new scene.
+            marks = self.i.p.marks
+            ends_scene = marks.ends_scene | marks.lost & ~marks.starts_scene
+            m.d.comb += entry.marks.ends_scene.eq(ends_scene)
+            m.d.comb += entry.parity.eq(marks.ends_line ^ marks.starts_scene ^ ends_scene)
         m.d.comb += [
             queue.i.valid.eq(pulse(m, taken)),
             queue.i.payload.eq(delay(m, entry)),

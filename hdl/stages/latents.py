@@ -3,11 +3,11 @@
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.geometry import LATENT_BITS
-from hdl.parts.fifo import DeepFifo, Fifo
+from hdl.parts.fifo import DeepFifo, Fifo, queue_rows
 from hdl.parts.mac import REQUANTISE_CLOCKS, requantise
 from hdl.parts.pipeline import busy_for, choose, delay, pulse, span, state
 from hdl.parts.ram import RAM_CLOCKS
@@ -33,6 +33,7 @@ class Latents(wiring.Component):
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self.tables = [Table(plan, "scales")]
+        self.queue = self._make_queue()
         super().__init__(
             {
                 "i": In(flow(totals_layout(plan))),
@@ -46,43 +47,50 @@ class Latents(wiring.Component):
             }
         )
 
-    def _queue(self) -> Fifo | DeepFifo:
-        plan, shape = self._plan, totals_layout(self._plan)
+    def _make_queue(self) -> Fifo | DeepFifo:
+        plan = self._plan
+        # What holds an entry back is worked out ahead: `closes` has a bit for each slot.
+        shape = data.StructLayout({"totals": totals_layout(plan), "first": 1, "closes": plan.slots})
         drain_clocks = max(plan.geometry.latents, POSITION_CLOCKS)
         excess = max(drain_clocks - plan.position_clocks, 0)
         # The wait for the notes is hidden too: the next stripe's final line may be close behind.
         waited = plan.line_gap * (plan.geometry.lines == 1)
         backlog = ceil_div((plan.positions * excess + waited) * plan.rounds, drain_clocks)
         slack = ceil_div(spatial_clocks(plan), plan.window_steps) + 1
-        short = Fifo(shape, slack=slack, depth=4 + backlog)
-        if short.rows <= _SHORT_QUEUE:
-            return short
+        if queue_rows(4 + backlog, slack) <= _SHORT_QUEUE:
+            return Fifo(shape, slack=slack, depth=4 + backlog)
         return DeepFifo(shape, plan.config.primitives, slack=slack, depth=4 + backlog)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         plan = self._plan
-        m.submodules.queue = queue = self._queue()
+        m.submodules.queue = queue = self.queue
         m.submodules.scales = scales = self.tables[0]
-        wiring.connect(m, wiring.flipped(self.i), queue.i)
-        m.d.comb += self.full.eq(queue.full)
+        totals = self.i.p
+        m.d.comb += [
+            queue.i.valid.eq(self.i.valid),
+            queue.i.p.totals.eq(totals),
+            queue.i.p.first.eq(totals.first_round & totals.first_position),
+            queue.i.p.closes.eq((totals.last_round & totals.last_position) << totals.slot),
+            self.full.eq(queue.full),
+        ]
 
-        head, engine = queue.o.p, Signal(span(plan.engines))
-        starts, exhausts = head.first_round, 1
+        head, engine = queue.o.p.totals, Signal(span(plan.engines))
+        starts, first, exhausts = head.first_round, queue.o.p.first, 1
         if plan.engines > 1:
             last_engine = (plan.geometry.latents - 1) % plan.engines
-            starts &= engine == 0
+            starts, first = starts & (engine == 0), first & (engine == 0)
             exhausts = engine >= Mux(head.last_round, last_engine, plan.engines - 1)
-        first, closes = starts & head.first_position, head.last_round & head.last_position
-        goes, credit = Signal(), Signal()
-        held = first & ~credit | closes & choose(head.slot, list(delay(m, self.scanning)))
+        goes = Signal()
+        held = (queue.o.p.closes & delay(m, self.scanning)).any()
+        if plan.geometry.coded:
+            began = pulse(m, goes & first)
+            spent = goes & first | began | busy_for(m, began, _CREDIT_CLOCKS)
+            held |= first & ~pulse(m, self.room & ~spent)
         if plan.geometry.latents < POSITION_CLOCKS:
-            held |= starts & busy_for(m, goes & starts, POSITION_CLOCKS - 1)
+            rest = POSITION_CLOCKS - plan.geometry.latents
+            held |= busy_for(m, goes & head.last_round & exhausts, rest)
         m.d.comb += [goes.eq(queue.o.valid & ~held), queue.o.ready.eq(~held & exhausts)]
-        began = pulse(m, goes & first)
-        m.d.sync += credit.eq(
-            self.room & ~(goes & first) & ~began & ~busy_for(m, began, _CREDIT_CLOCKS)
-        )
 
         latent, valid = state(latent_layout(plan)), pulse(m, goes)
         with m.If(goes):
@@ -92,7 +100,7 @@ class Latents(wiring.Component):
             ]
         m.d.sync += [
             latent.first.eq(first),
-            latent.last.eq(closes & exhausts),
+            latent.last.eq(queue.o.p.closes.any() & exhausts),
             latent.first_position.eq(head.first_position),
             latent.slot.eq(head.slot),
             latent.bank.eq(head.bank),
@@ -109,6 +117,6 @@ class Latents(wiring.Component):
             self.record_slot.eq(delay(m, latent.slot, _SCALE_CLOCKS - RAM_CLOCKS - 1)),
             self.stripe.lines.eq(record.closing.last_line + 1),
             self.stripe.note_words.eq(record.findings.notes),
-            self.stripe.scene.eq(record.opening.scene),
+            self.stripe.scene.eq(record.opening.serial),
         ]
         return m

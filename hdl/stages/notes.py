@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from codec.payload import MAX_NOTES_PER_LINE
 from hdl.config import LANE_BITS
-from hdl.parts.pipeline import delay, pulse, replica, select, span, state, tree_clocks
+from hdl.parts.pipeline import delay, less, pulse, replica, select, span, state, tree_clocks
 from hdl.parts.ram import RAM_CLOCKS, Ram
 from hdl.plan import Plan
 from hdl.stages.records import part_flow
@@ -93,10 +93,10 @@ class Notes(wiring.Component):
         used = delay(m, used_lanes(plan, early.place))
         high, live = state(len(used)), state(len(used))
         for lane, value in enumerate(self.values):
-            if lane % 4 == 0:
+            if lane % 2 == 0:
                 saturation = replica(m, self.saturation)
             m.d.sync += [
-                high[lane].eq(value >= saturation),
+                high[lane].eq(~less(value, saturation)),
                 live[lane].eq((value != 0) & used[lane]),
             ]
         seen = delay(m, Cat((high & delay(m, used)).any(), delay(m, self.replaced).any()))

@@ -18,7 +18,7 @@ from codec.packets import (
 )
 from codec.settings import MAX_PACKET_BYTES, MIN_PACKET_BYTES, SEQUENCE_COUNTS
 from hdl.parts.crc import CRC_CLOCKS, crc32
-from hdl.parts.pipeline import busy_for, delay, pulse, span, state
+from hdl.parts.pipeline import busy_for, delay, less, pulse, span, state
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import Plan
 from hdl.stages.coder import WORD_BITS
@@ -113,11 +113,11 @@ class Packetiser(wiring.Component):
         asked = delay(m, settings.packet_bytes[2:] - OVERHEAD_BYTES // WORD_BYTES)
         limit = state(span(most + 1))
         m.d.sync += limit.eq(
-            Mux(delay(m, asked < least), least, Mux(delay(m, asked > most), most, asked))
+            Mux(delay(m, less(asked, least)), least, Mux(delay(m, less(most, asked)), most, asked))
         )
 
         left, first = state(payload.words.shape()), state(1)
-        final = delay(m, left <= limit)
+        final = delay(m, ~less(limit, left))
         size = delay(m, Mux(final, left, limit)[: min(len(left), len(limit))])
         no_payload = delay(m, left == 0)
 

@@ -87,7 +87,7 @@ class Payload(wiring.Component):
 
         data_words = delay(m, Mux(record.closing.empty, 0, record.data.words))
         notes = delay(m, Mux(record.closing.empty, 0, record.findings.notes))
-        fair = delay(m, (data_words + data_words.shift_left(1)).shift_right(6))  # pilot_words
+        fair = delay(m, (data_words + data_words.shift_left(1)) >> 6)  # pilot_words
         share = state(span(MAX_WORDS + 1))
         m.d.sync += share.eq(Mux(port.with_pilots, Mux(fair < MAX_WORDS, fair, MAX_WORDS), 0))
         m.d.comb += port.words.eq(delay(m, delay(m, data_words + notes) + share))

@@ -8,8 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from codec.bits import WORD_BYTES
 from codec.pilots import MANTISSA_BITS
-from hdl.parts.pipeline import choose, delay, pulse, select, span, state, tree_clocks
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.pipeline import choose, delay, less, pulse, replica, select, span, state, tree_clocks
+from hdl.parts.ram import LANE_RAM_CLOCKS, LANES_TOGETHER, Ram, lane_ram
 from hdl.plan import PILOT_BAND_CLOCKS, Plan, ceil_div
 from hdl.stages.bookkeeper import pilot_places
 from hdl.stages.coder import WORD_BITS
@@ -22,6 +22,17 @@ from hdl.stages.tags import count_shape, first_lane_index, flow, tag_layout
 def pilot_length(plan: Plan) -> int:
     """In words."""
     return ceil_div(plan.geometry.bands, WORD_BYTES)
+
+
+def _pick_clocks(lanes: int) -> int:
+    return 2 + tree_clocks(ceil_div(lanes, LANES_TOGETHER), 4)
+
+
+def _pick(m: Module, lane: Any, values: list[Any]) -> Any:
+    """values[lane], for a `lane` that comes two clocks early. A whole clock goes on travel."""
+    lane, starts = delay(m, lane), range(0, len(values), LANES_TOGETHER)
+    near = [choose(replica(m, lane[:2]), values[at : at + LANES_TOGETHER]) for at in starts]
+    return select(m, delay(m, lane, 3)[2:], [delay(m, value, 2) for value in near])
 
 
 class Pilots(wiring.Component):
@@ -46,34 +57,28 @@ class Pilots(wiring.Component):
             }
         )
 
-    def _capture(self, m: Module, spectra: Ram) -> None:
+    def _capture(self, m: Module) -> tuple[Any, Any, Any]:
+        """The write, for lane_ram, that keeps the pilot's values."""
         plan, lanes = self._plan, self._plan.config.lanes
-        tag = delay(m, self.i.p, REPAIR_CLOCKS - 3)
+        tag = delay(m, self.i.p, REPAIR_CLOCKS - 4)
         wanted = choose(tag.line.slot, [place.as_value() for place in self.places])
         wanted, tag = self.places.shape().elem_shape(delay(m, wanted)), delay(m, tag)
         in_line = delay(m, wanted.line == tag.line.number)
         if plan.bil:
             lane = delay(m, (wanted.pixel - first_lane_index(plan, tag.place)).as_unsigned())
-            values, clocks = select(m, delay(m, lane), list(self.values)), tree_clocks(lanes, 4)
-            row, here = tag.place.group, lane < lanes
+            values, clocks = [_pick(m, lane, list(self.values))], _pick_clocks(lanes)
+            row, here = tag.place.group, less(lane, lanes)
         else:
-            values, clocks = self.values, 0
+            values, clocks = list(self.values), 0
             row, here = tag.place.step, delay(m, wanted.pixel == tag.place.group)
-        valid = pulse(m, self.i.valid, REPAIR_CLOCKS - 1)
-        m.d.comb += spectra.write(
-            delay(m, Cat(tag.line.slot, row), 2 + clocks),
-            values,
-            pulse(m, valid & in_line & here, 1 + clocks),
-        )
+        keeps = pulse(m, self.i.valid, REPAIR_CLOCKS - 2) & in_line & here
+        return delay(m, Cat(tag.line.slot, row), 2 + clocks), values, pulse(m, keeps, 1 + clocks)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         plan, shape = self._plan, count_shape(self._plan)
         primitives = plan.config.primitives
-        spectra = Ram(shape.width * plan.band_lanes, plan.slots * plan.band_steps, primitives)
-        m.submodules.spectra = spectra
         m.submodules.words = words = Ram(WORD_BITS, pilot_length(plan), primitives)
-        self._capture(m, spectra)
 
         reading, clock = Signal(), state(span(PILOT_BAND_CLOCKS))
         reads = pulse(m, reading & (clock == 0))
@@ -82,14 +87,14 @@ class Pilots(wiring.Component):
             reading.eq(self.begin | reading & ~(reads & last)),
             clock.eq(Mux(~reading | (clock >= PILOT_BAND_CLOCKS - 1), 0, clock + 1)),
         ]
-        m.d.comb += spectra.read_address.eq(delay(m, Cat(self.slot, step)))
-        options = [spectra.read_data.word_select(at, shape.width) for at in range(plan.band_lanes)]
+        rows, address = plan.slots * plan.band_steps, delay(m, Cat(self.slot, step))
+        beat = lane_ram(m, "spectra", shape, rows, primitives, self._capture(m), address)
         value, running = Signal(shape), state(shape)
-        m.d.comb += value.eq(select(m, delay(m, lane, 1 + RAM_CLOCKS), options))
+        m.d.comb += value.eq(_pick(m, delay(m, lane, LANE_RAM_CLOCKS - 1), beat))
         change = delay(m, (value - running)[: shape.width + 1].as_signed())
         mantissa = Const(MANTISSA_BITS)
         code, kept = compand(m, change, mantissa, mantissa, MANTISSA_BITS)
-        clocks = 2 + RAM_CLOCKS + tree_clocks(plan.band_lanes, 4) + COMPAND_CLOCKS
+        clocks = 2 + LANE_RAM_CLOCKS + _pick_clocks(plan.band_lanes) + COMPAND_CLOCKS
         coded, ends = pulse(m, reads, clocks), pulse(m, reads & last, clocks)
 
         word, byte = state(WORD_BITS), state(span(WORD_BYTES))

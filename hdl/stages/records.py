@@ -23,6 +23,7 @@ def record_layout(plan: Plan) -> data.StructLayout:
             "time": span(TIME_COUNTS),
             "line": span(LINE_COUNTS),
             "scene": span(SCENES),
+            "serial": span(SCENES),  # Software can repeat a scene's number, but not this.
             "last_pixel": span(plan.config.width),
             "bank": 1,
             "dropped": 1,

@@ -6,15 +6,14 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from codec.geometry import MAX_BANDS, MAX_WIDTH
 from hdl.config import LANE_BITS
-from hdl.parts.pipeline import delay, replica, span, state
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.pipeline import delay, less, replica, span, state
+from hdl.parts.ram import LANE_RAM_CLOCKS, lane_ram
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import Plan
+from hdl.stages.hot_list import HOT_ELEMENT, LISTED_CLOCKS, listed_lanes
 from hdl.stages.tags import (
     count_shape,
-    first_lane_index,
     flow,
     neighbour_beats,
     ring_beats,
@@ -22,8 +21,8 @@ from hdl.stages.tags import (
     used_lanes,
 )
 
-HOT_ELEMENT = data.StructLayout({"pixel": span(MAX_WIDTH), "band": span(MAX_BANDS), "enable": 1})
-_GATHER_CLOCKS = TABLE_CLOCKS + 1
+_GATHER_CLOCKS = TABLE_CLOCKS + 2
+_READ_CLOCKS = _GATHER_CLOCKS - 1
 REPAIR_CLOCKS = _GATHER_CLOCKS + 2
 
 
@@ -49,19 +48,16 @@ class Repair(wiring.Component):
             }
         )
 
-    def _ring(self, m: Module, name: str, lanes: range, address: Value, clocks: int) -> Any:
-        """Those lanes of the beat at `address`, that many clocks later."""
+    def _ring(self, m: Module, name: str, lanes: range, address: Value) -> list[Value]:
+        """Those lanes of the beat at `address`, _READ_CLOCKS later."""
         plan, shape = self._plan, count_shape(self._plan)
-        layout = data.ArrayLayout(shape, len(lanes))
-        m.submodules[name] = ram = Ram(layout, ring_beats(plan), plan.config.primitives)
-        beat = Cat(self.ring_data[LANE_BITS * lane :][: shape.width] for lane in lanes)
-        address = delay(m, address[: len(self.ring_address)], clocks - RAM_CLOCKS - 1)
+        beat = [self.ring_data[LANE_BITS * lane :][: shape.width] for lane in lanes]
+        address = delay(m, address[: len(self.ring_address)], _READ_CLOCKS - LANE_RAM_CLOCKS)
         # A clock without a beat writes to a row that the next beat then writes again.
-        m.d.comb += ram.write(replica(m, self.ring_address), beat, 1)
-        m.d.comb += ram.read_address.eq(replica(m, address))
-        return ram.read_data
+        write = self.ring_address, beat, Const(1)
+        return lane_ram(m, name, shape, ring_beats(plan), plan.config.primitives, write, address)
 
-    def _neighbours(self, m: Module) -> list[tuple[Value, Value, Value]]:
+    def _neighbours(self, m: Module) -> list[tuple[Value, ...]]:
         """Each lane's left neighbour, own value and right neighbour, _GATHER_CLOCKS later."""
         plan, place = self._plan, self.i.p.place
         lanes, beats = range(plan.config.lanes), neighbour_beats(plan)
@@ -72,18 +68,17 @@ class Repair(wiring.Component):
                 "own": place.address,
                 "right": Mux(place.last_group, before, after),
             }
-            rings = [
-                self._ring(m, name, lanes, at, _GATHER_CLOCKS) for name, at in addresses.items()
-            ]
-            return [(rings[0][lane], rings[1][lane], rings[2][lane]) for lane in lanes]
-        clocks = _GATHER_CLOCKS - 1
+            rings = [self._ring(m, name, lanes, address) for name, address in addresses.items()]
+            return [tuple(delay(m, ring[lane]) for ring in rings) for lane in lanes]
         row = [
-            *self._ring(m, "left", lanes[-1:], before, clocks),
-            *self._ring(m, "own", lanes, place.address, clocks),
-            *self._ring(m, "right", lanes[:1], after, clocks),
+            *self._ring(m, "left", lanes[-1:], before),
+            *self._ring(m, "own", lanes, place.address),
+            *self._ring(m, "right", lanes[:1], after),
         ]
-        first = delay(m, place.first_step, clocks)
-        last = delay(m, Cat(place.last_step & (place.last_lane == lane) for lane in lanes), clocks)
+        first = delay(m, place.first_step, _READ_CLOCKS)
+        last = delay(
+            m, Cat(place.last_step & (place.last_lane == lane) for lane in lanes), _READ_CLOCKS
+        )
         return [
             (
                 delay(m, row[lane] if lane else Mux(first, row[2], row[0])),
@@ -92,39 +87,6 @@ class Repair(wiring.Component):
             )
             for lane in lanes
         ]
-
-    def _listed(self, m: Module) -> Value:
-        """A bit for each lane that holds a listed element, _GATHER_CLOCKS later."""
-        plan, lanes = self._plan, self._plan.config.lanes
-        lane_bits = (lanes - 1).bit_length()
-        hits = []
-        for index in range(plan.config.hot_elements):
-            if index % 4 == 0:
-                group = replica(m, self.i.p.place.group)
-                base = replica(m, first_lane_index(plan, self.i.p.place))
-            element = self.hot[index]
-            own_group, own = (
-                (element.band, element.pixel) if plan.bil else (element.pixel, element.band)
-            )
-            aligned = lanes == 1 << lane_bits
-            offset = own ^ base if aligned else delay(m, (own - base).as_unsigned())
-            in_group = delay(m, element.enable & (own_group == group), 2 - aligned)
-            in_beat = delay(m, offset < lanes)
-            hits.append((delay(m, in_group & in_beat), delay(m, offset[:lane_bits], 2)))
-            if aligned:
-                hits[-1] = (hits[-1][0], offset[:0] if lanes == 1 else own[:lane_bits])
-        if not hits:
-            return Const(0, lanes)
-        masks = []
-        for start in range(0, len(hits), 4):
-            some = hits[start : start + 4]
-            masks.append(
-                delay(
-                    m, Cat(Cat(h & (at == lane) for h, at in some).any() for lane in range(lanes))
-                )
-            )
-        listed = Cat(Cat(mask[lane] for mask in masks).any() for lane in range(lanes))
-        return delay(m, listed, aligned)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -135,19 +97,20 @@ class Repair(wiring.Component):
             alone = tag.place.first_step & tag.place.last_step & (tag.place.last_lane == 0)
         else:
             alone = tag.place.first_group & tag.place.last_group
-        allowed = delay(m, Mux(alone, 0, used_lanes(plan, tag.place)), _GATHER_CLOCKS)
-        listed = self._listed(m)
+        allowed = delay(m, Mux(alone, 0, used_lanes(plan, tag.place)), _GATHER_CLOCKS - 1)
+        listed = listed_lanes(m, plan, tag.place, self.hot)
+        listed = delay(m, listed, _GATHER_CLOCKS - LISTED_CLOCKS)
+        shared_floor = delay(m, floors.values("repair_floor")[0])
         values, replaced = state(self.values.shape()), state(self.replaced.shape())
         for lane, (left, own, right) in enumerate(self._neighbours(m)):
-            if lane % 4 == 0:
-                floor = replica(m, floors.values("repair_floor")[0])
+            if lane % 2 == 0:
+                floor = replica(m, shared_floor)
                 repair_zeros = replica(m, self.repair_zeros)
-            zero = delay(m, (own == 0) & allowed[lane] & repair_zeros)
-            bright = [delay(m, neighbour > floor) for neighbour in (left, right)]
+            mendable = replica(m, allowed[lane])
+            zero = delay(m, (own == 0) & mendable & repair_zeros)
+            bright = [delay(m, less(floor, neighbour)) for neighbour in (left, right)]
             replace = Signal()
-            m.d.comb += replace.eq(
-                zero & Cat(bright).all() | delay(m, listed[lane] & allowed[lane])
-            )
+            m.d.comb += replace.eq(zero & Cat(bright).all() | delay(m, listed[lane] & mendable))
             mean = delay(m, (left + right).shift_right(1))
             m.d.sync += [
                 values[lane].eq(Mux(replace, mean, delay(m, own))),

@@ -54,59 +54,55 @@ class Spatial(wiring.Component):
 
     def _sequence(self, m: Module) -> tuple[Any, Any]:
         """The work of each clock, and whether there is any."""
-        plan, positions = self._plan, self.window.positions
-        rounds, steps = plan.rounds, plan.window_steps
+        rounds, steps, positions = self._plan.rounds, self._plan.window_steps, self.window.positions
         counts = {
-            "position": position_layout(plan),
+            "position": position_layout(self._plan),
             "round": span(rounds),
             "step": span(steps),
-            "row": self.tables[0].row.shape(),
-            "address": span(plan.positions * rounds),
         }
         marks = dict.fromkeys(("first_round", "last_round", "first_step", "last_step"), 1)
         work, busy = state(data.StructLayout(counts | marks)), Signal()
-        goes = busy & ~pulse(m, self.full)
-        ends = goes & work.last_round & work.last_step
-        takes = positions.valid & positions.ready
-        # A line of one position must not read its sums before the line before has written them.
-        resting = (
-            busy_for(m, takes | busy, SUM_LOOP_CLOCKS) if rounds * steps < SUM_LOOP_CLOCKS else 0
-        )
-        m.d.comb += positions.ready.eq(
-            ~busy & ~resting if rounds * steps < SUM_LOOP_CLOCKS else ~busy | ends
-        )
-        m.d.sync += busy.eq(takes | busy & ~ends)
+        free = pulse(m, ~self.full)
+        goes, ends = busy & free, free & work.last_round & work.last_step
+        if rounds * steps < SUM_LOOP_CLOCKS:
+            # A line of one position must not read its sums before the line before has written them.
+            m.d.comb += positions.ready.eq(~busy & ~busy_for(m, busy, SUM_LOOP_CLOCKS))
+        else:
+            m.d.comb += positions.ready.eq(~busy | ends)
+        m.d.sync += busy.eq(positions.valid & positions.ready | busy & ~ends)
 
-        with m.If(goes):
+        new_position = ~busy | work.last_round & work.last_step
+        new_round = ~busy | work.last_step
+        with m.If(free | ~busy):
             m.d.sync += [
-                work.row.eq(Mux(ends, 0, work.row + 1)),
-                work.step.eq(Mux(work.last_step, 0, work.step + 1)),
-                work.first_step.eq(work.last_step),
-                work.last_step.eq(Mux(work.last_step, steps == 1, work.step >= steps - 2)),
+                work.step.eq(Mux(new_round, 0, work.step + 1)),
+                work.first_step.eq(new_round),
+                work.last_step.eq(
+                    Mux(new_round, steps == 1, work.step == steps - 2) | (steps == 1)
+                ),
             ]
-            with m.If(work.last_step):
+            with m.If(new_round):
                 m.d.sync += [
-                    work.round.eq(work.round + 1),
-                    work.address.eq(work.address + 1),
-                    work.first_round.eq(0),
-                    work.last_round.eq(work.round >= rounds - 2),
+                    work.round.eq(Mux(new_position, 0, work.round + 1)),
+                    work.first_round.eq(new_position),
+                    work.last_round.eq(Mux(new_position, rounds == 1, work.round == rounds - 2)),
                 ]
-        with m.If(takes):
-            first_rows = [line * rounds * steps for line in range(plan.geometry.lines)]
-            m.d.sync += [
-                work.position.eq(positions.p),
-                work.row.eq(choose(positions.p.line.number, first_rows)),
-                work.round.eq(0),
-                work.step.eq(0),
-                work.first_round.eq(1),
-                work.last_round.eq(rounds == 1),
-                work.first_step.eq(1),
-                work.last_step.eq(steps == 1),
-            ]
-            with m.If(positions.p.first):
-                m.d.sync += work.address.eq(0)
+            with m.If(new_position):
+                m.d.sync += work.position.eq(positions.p)
         m.d.comb += [self.window.reading.eq(busy), self.window.oldest.eq(work.position.group)]
         return delay(m, work), pulse(m, goes)
+
+    def _addresses(self, m: Module, work: Any, valid: Any) -> tuple[Any, Any]:
+        """The work's row of weights and the place of its sums, a clock later."""
+        plan = self._plan
+        row, address = state(self.tables[0].row.shape()), state(span(plan.positions * plan.rounds))
+        starts = work.first_round & work.first_step
+        first_rows = range(0, self.tables[0].rows, plan.rounds * plan.window_steps)
+        with m.If(valid):
+            m.d.sync += row.eq(Mux(starts, choose(work.position.line.number, first_rows), row + 1))
+        with m.If(valid & work.first_step):
+            m.d.sync += address.eq(Mux(starts & work.position.first, 0, address + 1))
+        return row, address
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -122,10 +118,12 @@ class Spatial(wiring.Component):
             port.eq(channel) for port, channel in zip(window.channels, channels, strict=True)
         ]
 
+        row, address = self._addresses(m, work, valid)
         wait = WINDOW_CLOCKS - TABLE_CLOCKS
         work, valid = delay(m, work, wait), pulse(m, valid, wait)
+        row, address = delay(m, row, wait - 1), delay(m, address, wait - 1)
         m.submodules.weights = table = self.tables[0]
-        m.d.comb += table.read(work.row, work.position.line.bank, valid)
+        m.d.comb += table.read(row, work.position.line.bank, valid)
         weights, terms = table.values("spatial_weight"), TAPS * plan.window_lanes
 
         wait = TABLE_CLOCKS + dot_clocks(terms) + 1 - SUMS_LEAD
@@ -135,7 +133,9 @@ class Spatial(wiring.Component):
         for engine in range(plan.engines):
             taps = window.taps[0 if plan.dense else engine]
             values = [tap[lane] for lane in range(plan.window_lanes) for tap in taps]
-            term = dot(m, values, weights[engine * terms :][:terms], primitives)
+            term = dot(
+                m, values, weights[engine * terms :][:terms], primitives, f"products_{engine}"
+            )
             term = Mux(work.position.line.blank, 0, term)
             if plan.window_steps > 1:
                 term = accumulate(m, total_shape(plan), term, valid=valid, first=work.first_step)
@@ -144,11 +144,12 @@ class Spatial(wiring.Component):
             m,
             total_shape(plan),
             line_sums,
-            address=early.address,
+            address=delay(m, address, wait),
             first=early.position.line.number == 0,
             valid=early_valid & early.last_step,
             depth=plan.positions * plan.rounds,
             primitives=primitives,
+            name="sums",
         )
 
         out = self.o.p

@@ -116,7 +116,8 @@ class SpectralBip(Spectral):
 
         leaving = [state(self.sum_shape) for _ in range(components)]
         for component, own in enumerate(leaving):
-            term = dot(m, list(values), weights[component::components], plan.config.primitives)
+            own_weights, name = weights[component::components], f"products_{component}"
+            term = dot(m, list(values), own_weights, plan.config.primitives, name)
             total = accumulate(
                 m, self.sum_shape, term, valid=replica(m, valid), first=replica(m, first)
             )

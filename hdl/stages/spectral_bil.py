@@ -34,12 +34,16 @@ class SpectralBil(Spectral):
             totals = running_sum(
                 m,
                 self.sum_shape,
-                [multiply(m, value, weight, primitives) for weight in weights],
+                [
+                    multiply(m, value, weight, primitives, f"products_{lane}_{component}")
+                    for component, weight in enumerate(weights)
+                ],
                 address=replica(m, early.step),
                 first=replica(m, early.first_group),
                 valid=replica(m, valid),
                 depth=steps,
                 primitives=primitives,
+                name=f"sums_{lane}",
             )
             write_address, write_enable = replica(m, late.step), replica(m, finishes)
             read_address = replica(m, step)

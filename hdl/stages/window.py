@@ -19,12 +19,15 @@ from hdl.plan import FRONT_CLOCKS, Plan, ceil_div
 from hdl.stages.spectral import channels_layout
 from hdl.stages.tags import channel_marks, flow, line_layout
 
-WINDOW_CLOCKS = 3 + RAM_CLOCKS
+WINDOW_CLOCKS = 4 + RAM_CLOCKS
 _LAST_TAP = TAPS - 1
 
 
 def _ring(plan: Plan) -> tuple[int, int]:
-    """How many groups ahead of the reader count as crowded, and how many the ring holds."""
+    """How many groups ahead of the reader count as crowded, and how many the ring holds.
+
+    The rest is for the pixels that are still under way when the framer hears of it.
+    """
     stride = plan.geometry.stride
     pixel_clocks = plan.geometry.components if plan.bil else plan.band_steps * plan.beat_clocks
     crowded = _LAST_TAP // stride + 4 + ceil_div(12, pixel_clocks * stride)
@@ -71,6 +74,8 @@ class Window(wiring.Component):
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        crowded, groups = _ring(plan)
+        self.queue = Fifo(position_layout(plan), slack=groups - crowded, depth=crowded)
         super().__init__(
             {
                 "i": In(flow(channels_layout(plan))),
@@ -91,7 +96,7 @@ class Window(wiring.Component):
     def _queue_positions(self, m: Module, done: Any, group: Any) -> None:
         plan, marks = self._plan, self.i.p.marks
         stride, pad = plan.geometry.stride, plan.geometry.pad
-        m.submodules.queue = queue = Fifo(position_layout(plan), slack=0, depth=_ring(plan)[1] - 3)
+        m.submodules.queue = queue = self.queue
         wiring.connect(m, queue.o, wiring.flipped(self.port.positions))
 
         # The oldest position not yet queued, whose `last_tap` is the newest pixel.
@@ -124,7 +129,7 @@ class Window(wiring.Component):
     def _clamp(self, m: Module, taps: list[Any], result: Any) -> None:
         """Repeat a line's end pixels, in two clocks."""
         stride, pad = self._plan.geometry.stride, self._plan.geometry.pad
-        position = replica(m, delay(m, self.port.position, RAM_CLOCKS))
+        position = replica(m, delay(m, self.port.position, RAM_CLOCKS + 1))
         left = Mux(position.first, taps[pad], taps[pad - stride]) if pad > stride else taps[pad]
         left = delay(m, left)
         right = delay(m, choose(position.last_tap, [taps[max(t, pad)] for t in range(TAPS)]))
@@ -149,20 +154,23 @@ class Window(wiring.Component):
                 m.d.sync += group.eq(group + 1)
         self._queue_positions(m, done, group)
         ahead = delay(m, (group - port.oldest)[: len(group)])
-        m.d.sync += self.crowded.eq(pulse(m, port.reading) & (ahead >= crowded))
+        m.d.sync += self.crowded.eq(pulse(m, port.reading) & (ahead >= crowded) | self.queue.full)
 
         channels = plan.band_steps if plan.dense else plan.geometry.components
+        write_address, write_values = delay(m, Cat(group, marks.index)), delay(m, self.i.p.values)
         for reader, channel in enumerate(port.channels):
-            values, address = replica(m, self.i.p.values), replica(m, Cat(group, marks.index))
             taps = []
             for tap in range(TAPS):
+                if tap % 3 == 0:
+                    address, values = replica(m, write_address), replica(m, write_values)
                 ram = Ram(len(values.as_value()), groups * channels, plan.config.primitives)
                 m.submodules[f"reader_{reader}_tap_{tap}"] = ram
                 own_group = (port.position.group + tap // stride)[: len(group)]
+                writes = pulse(m, self.i.valid & (phase == tap % stride), 2)
                 m.d.comb += [
-                    *ram.write(address, values, pulse(m, self.i.valid & (phase == tap % stride))),
+                    *ram.write(address, values, writes),
                     ram.read_address.eq(delay(m, Cat(own_group, channel))),
                 ]
-                taps.append(ram.read_data)
+                taps.append(delay(m, ram.read_data))
             self._clamp(m, taps, port.taps[reader])
         return m

@@ -1,0 +1,145 @@
+"""Every way to end a scene, and recovery from lines and scenes of the wrong length."""
+
+import cocotb
+from cocotb.triggers import RisingEdge
+
+from codec.packets import Flag
+from sim.benches.rig import (
+    LINES,
+    PLAN,
+    WIDTH,
+    Rig,
+    bench,
+    content,
+    cut,
+    frames,
+    scene,
+    twin,
+    without,
+)
+from sim.scene import read_packets
+
+LINE_BEATS = PLAN.line_beats(WIDTH)
+START, END = 1, 2
+
+
+def misframed(packet):
+    assert packet.payload == b""
+    assert Flag.FRAMING in packet.header.flags
+    return packet.header.line, packet.header.lines
+
+
+@bench
+@cocotb.parametrize(
+    (
+        ("line", "beats"),
+        [(0, 1), (1, LINE_BEATS + 3), (LINES - 1, LINE_BEATS - 1), (LINES - 1, LINE_BEATS + 1)],
+    )
+)
+async def wrong_line_costs_one_stripe(dut, line, beats):
+    rig = await Rig.start(dut)
+    counts = scene(2 * LINES + 1)
+    lines = frames(counts)
+    lines[LINES + line] = cut(lines[LINES + line], beats)
+    rig.send(lines)
+    packets, expected = read_packets(await rig.receive()), read_packets(twin(counts))
+    assert misframed(packets[1]) == (LINES, LINES)
+    assert packets[0] == expected[0]
+    assert (packets[2].header.line, packets[2].header.lines) == (2 * LINES, 1)
+    # Rate control runs on from stripe to stripe, so coded data differs after a gap.
+    assert PLAN.geometry.coded or content(packets[2]) == content(expected[2])
+    assert await rig.read("misframed") == 1
+    assert await rig.events() == {"framing", "done"}
+
+
+@bench
+async def new_scene_in_mid_line(dut):
+    rig = await Rig.start(dut)
+    broken, (*lines,) = frames(scene(LINES))[:2], frames(counts := scene(LINES, seed=1))
+    stump = cut(broken[1], 3)
+    lines[0].tid = [1] * len(stump.tdata) + [0] * len(lines[0].tdata)
+    lines[0].tdata, lines[0].tuser = stump.tdata + lines[0].tdata, stump.tuser + lines[0].tuser
+    rig.send([broken[0], *lines])
+    assert [misframed(packet) for packet in read_packets(await rig.receive())] == [(0, 2)]
+    assert await rig.receive() == twin(counts, scene=1, sequence=1)
+
+
+@bench
+@cocotb.parametrize(how=["last_beat", "flush", "next_scene", "disable"])
+async def scene_ends_within_a_stripe(dut, how):
+    rig = await Rig.start(dut)
+    counts = scene(LINES - 1)
+    lines = without(END, frames(counts))
+    if how == "last_beat":
+        lines[-1].tuser[-2 * PLAN.config.lanes :] = [END] * 2 * PLAN.config.lanes
+    rig.send(lines + frames(counts) * (how == "next_scene"))
+    if how in ("flush", "disable"):
+        await rig.source.wait()
+        await rig.idle(PLAN.line_clocks(WIDTH))
+        await (rig.write("command", flush=1) if how == "flush" else rig.write("control", enable=0))
+    assert await rig.receive() == twin(counts)
+    if how == "next_scene":
+        assert await rig.receive() == twin(counts, scene=1, sequence=1)
+
+
+@bench
+async def flush_after_a_whole_stripe_sends_only_the_mark(dut):
+    rig = await Rig.start(dut)
+    rig.send(without(START | END, frames(scene(LINES))))
+    await rig.source.wait()
+    await rig.write("command", flush=1)
+    whole, mark = read_packets(await rig.receive())
+    assert whole.payload == read_packets(twin(scene(LINES)))[0].payload
+    assert (mark.payload, mark.header.flags, mark.header.line) == (b"", Flag.LAST, LINES)
+    await rig.write("command", flush=1)
+    await rig.idle(200)
+    assert rig.sink.empty()
+    assert not any((await rig.read("status")).values())
+
+
+@bench
+async def reset_in_mid_line(dut):
+    """The source carries on. The stump of its line is marked, and the next line starts a scene."""
+    rig = await Rig.start(dut)
+    counts = scene(LINES)
+    rig.send([frames(scene(2))[0], *without(START, frames(counts))])
+    await rig.idle(LINE_BEATS // 3)
+    await rig.reset()
+    assert [misframed(packet) for packet in read_packets(await rig.receive())] == [(0, 1)]
+    assert await rig.receive() == twin(counts, scene=1, sequence=1)
+
+
+@bench
+async def counted_framing_and_interrupt(dut):
+    """A DMA engine marks nothing, or the wrong beats."""
+    rig = await Rig.start(dut)
+    counts = scene(LINES + 2)
+    await rig.write("control", counted=1)
+    await rig.write("scene_lines", value=len(counts))
+    await rig.write("interrupts", done=1)
+    for number in range(2):
+        lines = frames(counts)
+        burst = lines[0]
+        burst.tid = [line.tid for line in lines for _ in line.tdata]
+        burst.tdata = bytearray().join(line.tdata for line in lines)
+        burst.tuser = START | END
+        rig.send([burst])
+        await RisingEdge(dut.irq)
+        assert rig.sink.count() == 2
+        assert await rig.receive() == twin(counts, scene=number, sequence=2 * number)
+        assert await rig.events() == {"done"}
+        assert not dut.irq.value
+
+
+@bench
+async def flush_ends_a_short_counted_scene(dut):
+    rig = await Rig.start(dut)
+    await rig.write("control", counted=1)
+    await rig.write("scene_lines", value=LINES)
+    lines = frames(scene(LINES))
+    rig.send([lines[0], cut(lines[1], 2)])
+    await rig.source.wait()
+    await rig.write("command", flush=1)
+    assert [misframed(packet) for packet in read_packets(await rig.receive())] == [(0, 2)]
+    rig.send(frames(scene(LINES)))
+    assert await rig.receive() == twin(scene(LINES), scene=1, sequence=1)

@@ -1,0 +1,131 @@
+"""The registers, weight uploads and read-back, and upsets in what they hold."""
+
+from dataclasses import replace
+
+import numpy as np
+from cocotbext.axi import AxiResp
+
+from codec.packets import CRC, Flag
+from codec.random_encoder import random_encoder
+from hdl.upload import upload_image
+from sim.benches.rig import GEOMETRY, JOB, LINES, PLAN, Rig, bench, content, frames, scene, twin
+from sim.scene import read_packets
+
+BUILT, OTHER = PLAN.encoder, random_encoder(GEOMETRY, 7, extreme=True)
+
+
+async def loader_ready(rig):
+    while (await rig.read("status"))["loader_busy"]:
+        pass
+
+
+async def send_image(rig, image):
+    await rig.write("command", upload=1)
+    await loader_ready(rig)
+    for word in np.frombuffer(image, "<u4").tolist():
+        await rig.write("upload", value=word)
+
+
+async def commit(rig):
+    await rig.write("command", commit=1)
+    return await rig.events() & {"uploaded", "refused"}
+
+
+async def read_back(rig, command, size):
+    await rig.write("command", **{command: 1})
+    words = []
+    for _ in range(size // 4):
+        await loader_ready(rig)
+        words.append(await rig.read("read_back"))
+    return np.array(words, "<u4").tobytes()
+
+
+@bench
+async def registers_follow_their_map(dut):
+    rig = await Rig.start(dut)
+    assert await rig.read("identity") == BUILT.identity
+    for name, register in rig.registers.items():
+        if register.access in ("status", "command") or (name[:3] == "hot" and name != "hot5"):
+            continue
+        assert await rig.bus.read_dword(register.offset) == register.pack(), name
+        await rig.bus.write_dword(register.offset, 0xFFFFFFFF)
+        ones = register.pack(**{field.name: (1 << field.bits) - 1 for field in register.fields})
+        writable = register.access in ("setting", "counter")
+        assert await rig.bus.read_dword(register.offset) == (ones if writable else register.pack())
+    assert (await rig.bus.write(rig.registers["apid"].offset, b"\0")).resp == AxiResp.SLVERR
+    assert await rig.read("apid") == 0x7FF
+    assert await rig.bus.read_dword(0x7C) == 0
+
+
+@bench
+async def upset_setting_reaches_the_ground(dut):
+    rig = await Rig.start(dut)
+    dut.core.registers.saturation.value = int(dut.core.registers.saturation.value) ^ 4
+    rig.send(frames(scene(1)))
+    assert Flag.UPSET in read_packets(await rig.receive())[0].header.flags
+    assert "upset" in await rig.events()
+    await rig.check(scene(1))
+
+
+@bench
+async def new_weights_start_at_a_stripe(dut):
+    """The benches that follow start from what this one leaves in the tables."""
+    rig = await Rig.start(dut)
+    image, counts = upload_image(OTHER), scene(3 * LINES)
+    assert await read_back(rig, "read_active", 16) == upload_image(BUILT)[:16]
+    # With two banks, the commit falls within the second stripe. With one, coding pauses before it.
+    lines, before, first_new = frames(counts), LINES + PLAN.banks - 1, PLAN.banks
+    rig.send(lines[:before])
+    await rig.idle(PLAN.line_clocks(PLAN.config.width))
+    await send_image(rig, image)
+    if JOB.get("read_back", True):
+        assert await read_back(rig, "read_spare", len(image) - CRC.size) == image[: -CRC.size]
+    assert await commit(rig) == {"uploaded"}
+    assert await rig.read("identity") == OTHER.identity
+    rig.send(lines[before:])
+    packets = read_packets(await rig.receive())
+    assert packets[:first_new] == read_packets(twin(counts))[:first_new]
+    assert {packet.header.identity for packet in packets[first_new:]} == {OTHER.identity}
+    if not GEOMETRY.coded:
+        expected = read_packets(twin(counts, OTHER))[first_new:]
+        assert list(map(content, packets[first_new:])) == list(map(content, expected))
+    await rig.reset()
+    await rig.check(scene(LINES + 1), OTHER)
+    assert await rig.events() == {"done"}
+
+
+@bench
+async def bad_images_are_refused(dut):
+    rig = await Rig.start(dut)
+    image = upload_image(BUILT)
+    damaged = image[:9] + bytes([image[9] ^ 1]) + image[10:]
+    alien = upload_image(random_encoder(replace(GEOMETRY, pad=GEOMETRY.pad ^ 1)))
+    assert await commit(rig) == {"refused"}
+    for bad in (damaged, image[:20], alien):
+        await send_image(rig, bad)
+        assert await commit(rig) == {"refused"}
+    assert (await rig.read("status"))["no_model"] == (PLAN.banks == 1)
+    if PLAN.banks > 1:
+        await rig.check(scene(LINES), OTHER)
+    else:
+        rig.send(frames(scene(1)))
+        await rig.idle(4 * PLAN.line_clocks(PLAN.config.width))
+        assert rig.sink.empty()
+        await send_image(rig, upload_image(OTHER))
+        assert await commit(rig) == {"uploaded"}
+        assert await rig.receive() == twin(scene(1), OTHER)
+
+
+@bench
+async def upset_weight_is_flagged_until_reloaded(dut):
+    rig = await Rig.start(dut)
+    for bank in range(PLAN.banks):
+        row = dut.core.spatial.weights.ram_0.weights[bank]
+        row.value = int(row.value) ^ 1
+    for _ in range(2):
+        rig.send(frames(scene(1)))
+        assert Flag.UPSET in read_packets(await rig.receive())[0].header.flags
+        assert "upset" in await rig.events()
+    await send_image(rig, upload_image(BUILT))
+    assert await commit(rig) == {"uploaded"}
+    await rig.check(scene(LINES))
