@@ -21,13 +21,8 @@ NOISE_TRAINED_DB = 30
 GAIN_PATTERN = 0.03
 
 
-def same_minutes(bench: Bench, steps: int) -> float:
-    """What the default fit of this many steps took, rounded up to a tenth of a minute."""
-    return float(np.ceil(bench.fit_aviris(steps=steps).training["cpu_seconds"] / 6) / 10)
-
-
 def paper_recipe(bench: Bench) -> Model:
-    return bench.fit_aviris(recipe="paper", minutes=same_minutes(bench, bench.steps))
+    return bench.fit_aviris(recipe="paper", as_long_as=bench.fit_aviris(steps=bench.steps))
 
 
 def rates(bench: Bench) -> Tables:
@@ -124,7 +119,7 @@ def quantisation(bench: Bench) -> Tables:
 
 
 def ablation(bench: Bench) -> Tables:
-    steps, minutes = bench.short_steps, same_minutes(bench, bench.short_steps)
+    steps, usual = bench.short_steps, bench.fit_aviris(steps=bench.short_steps)
     variants: dict[str, dict[str, Any]] = {
         "defaults": {"steps": steps},
         "no angle loss": {"steps": steps, "angle_weight": 0.0},
@@ -132,9 +127,9 @@ def ablation(bench: Bench) -> Tables:
         "AdamW for the network": {"steps": steps, "optimiser": "adamw"},
         "no augmentation": {"steps": steps, "augment": False},
         "no network": {"steps": steps // 3, "decoder": "linear"},
-        "the paper's network, same minutes": {"minutes": minutes, "decoder": "paper"},
-        "its 3x3 stream alone": {"minutes": minutes, "decoder": "paper", "branches": "narrow"},
-        "its 9x9 stream alone": {"minutes": minutes, "decoder": "paper", "branches": "wide"},
+        "the paper's network, same minutes": {"as_long_as": usual, "decoder": "paper"},
+        "its 3x3 stream alone": {"as_long_as": usual, "decoder": "paper", "branches": "narrow"},
+        "its 9x9 stream alone": {"as_long_as": usual, "decoder": "paper", "branches": "wide"},
     }
     rows = []
     for name, options in variants.items():

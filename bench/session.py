@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from bench.data import Data
 from codec.cubes import Cube
 from codec.metrics import Quality
 from codec.model import ENDING, Model, ModelSource
+from quant.fit import Fit
+from quant.options import FitOptions
+
+TIMED_STEPS = 10
 
 Row = dict[str, Any]
 Tables = dict[str, list[Row]]
@@ -29,13 +34,19 @@ class Bench:
     steps: int
     short_steps: int
 
-    def fit(self, cubes: Sequence[Cube], **options: Any) -> Model:
-        """Kept in `models`, so that an interrupted benchmark goes on where it stopped."""
-        digest = hashlib.sha256(repr(sorted(options.items())).encode())
+    def fit(self, cubes: Sequence[Cube], as_long_as: Model | None = None, **options: Any) -> Model:
+        """Kept in `models`, so that an interrupted benchmark goes on where it stopped.
+
+        With `as_long_as`, it gets as many steps as fit in the CPU time that that model took.
+        """
+        digest = hashlib.sha256(repr((sorted(options.items()), as_long_as)).encode())
         for cube in cubes:
             digest.update(cube.read().data)
         path = self.models / f"{digest.hexdigest()[:16]}{ENDING}"
         if not path.exists():
+            if as_long_as is not None:
+                seconds = as_long_as.training["cpu_seconds"]
+                options["steps"] = round(seconds / _seconds_per_step(cubes, options))
             began = time.process_time()
             model = rtcs.fit(list(cubes), **options)
             spent = {"cpu_seconds": time.process_time() - began}
@@ -52,6 +63,19 @@ class Bench:
         return mean_row(
             [round_trip(scene, model, **options)[1] for scene in scenes or self.data.aviris.test]
         )
+
+
+def _seconds_per_step(cubes: Sequence[Cube], options: dict[str, Any]) -> float:
+    stamps: list[float] = []
+
+    def stamp(share: float, loss: float) -> None:
+        stamps.append(time.process_time())
+        if len(stamps) > TIMED_STEPS:
+            raise StopIteration
+
+    with suppress(StopIteration):
+        Fit(cubes, FitOptions(**options)).train(stamp)
+    return float(np.median(np.diff(stamps)))
 
 
 def round_trip(

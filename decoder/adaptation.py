@@ -10,6 +10,7 @@ import numpy as np
 
 LEAST_PILOTS = 6
 RIDGES = np.geomspace(1e-5, 1, 11)[:, None]  # As shares of a pilot's power.
+LEAST_RIDGE = 3e-3  # For each share of the error that the fit leaves.
 MOST_ERROR_LEFT = 0.8
 
 
@@ -25,12 +26,17 @@ class Correction:
 
 
 def fit_correction(
-    decoded: np.ndarray, true: np.ndarray, band_weight: np.ndarray, coded_space: np.ndarray
+    decoded: np.ndarray,
+    true: np.ndarray,
+    variance: np.ndarray,
+    band_weight: np.ndarray,
+    coded_space: np.ndarray,
 ) -> Correction | None:
-    """From spectra [pilot, band]. `coded_space[band, n]` spans what was sent, once weighted.
+    """The first three are [pilot, band]. `coded_space[band, n]` spans what was sent, weighted.
 
     Within that space a pilot's error is mostly lost detail, which no correction can predict.
-    Outside it, the error is the expansion's. So the two are fitted, and accepted or not, apart.
+    Outside it, the error is the expansion's. So that part is fitted first, and the
+    other only if it was accepted.
     """
     if len(decoded) < LEAST_PILOTS:
         return None
@@ -44,17 +50,23 @@ def fit_correction(
     inverses = (directions / (powers.clip(0) + ridges)[:, None]) @ directions.T
     diagonals = np.einsum("rii->ri", inverses)
 
+    # A band whose pilots are coarsely rounded says little.
+    rounding = (variance * band_weight**2 * weights**2).sum(axis=0)
+    trust = (1 - 2 * rounding / ((errors**2).sum(axis=0) + 1e-30)).clip(0)
+    errors = errors * trust
     within = errors @ coded_space @ coded_space.T
     adds = np.zeros_like(errors)
-    for part in (within, errors - within):
+    for part in (errors - within, within):
         products = part @ part.T
+        before = np.diag(products) + 1e-30
         left_out = np.einsum("rij,rij->ri", inverses @ products, inverses) / diagonals**2
-        best = left_out.sum(axis=1).argmin()
-        gains = np.diag(products) - left_out[best]
-        # The gain must not rest on one pilot, nor be what chance gives so few.
-        steady = gains.sum() - gains.max() > (1 - MOST_ERROR_LEFT) * (
-            products.trace() - gains.max()
-        )
-        if steady:
-            adds += inverses[best] @ part
+        # Judged in sum and pilot by pilot, so that neither a few large errors nor many small rule.
+        in_sum = left_out.sum(axis=1) / before.sum()
+        by_pilot = np.exp(np.log(left_out / before + 1e-9).mean(axis=1))
+        # A weak ridge extrapolates wildly to pixels unlike the pilots, so it needs a close fit.
+        allowed = RIDGES[:, 0] >= np.minimum(LEAST_RIDGE * in_sum, 1)
+        best = np.where(allowed, in_sum * by_pilot, np.inf).argmin()
+        if max(in_sum[best], by_pilot[best]) > MOST_ERROR_LEFT:
+            break
+        adds += inverses[best] @ part
     return Correction((inputs * band_weight).T, adds / band_weight) if adds.any() else None

@@ -138,4 +138,5 @@ class Piloting:
             return None
         decoded = np.array([self.note(pilot, components) for pilot in pilots])
         true, spectra = np.array([pilot.spectrum for pilot in pilots]), _spectra(model)
-        return fit_correction(decoded, true, spectra.weight, spectra.coded_space)
+        variance = np.array([pilot.variance for pilot in pilots])
+        return fit_correction(decoded, true, variance, spectra.weight, spectra.coded_space)

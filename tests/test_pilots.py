@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import rtcs
+from decoder.adaptation import fit_correction
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +56,15 @@ def test_a_corrected_scene_is_the_same_in_parts(long_scene, pines_coded):
     whole = rtcs.decode(stream, pines_coded)
     part = rtcs.decode(stream, pines_coded, lines=slice(251, 270))
     np.testing.assert_allclose(part, whole[251:270], atol=1)
+
+
+def test_two_bright_pilots_among_dark_ones_do_not_make_a_correction():
+    random = np.random.default_rng(0)
+    decoded = np.vstack([random.normal(100, 1, (10, 30)), random.normal(3000, 20, (2, 30))])
+    errors = random.normal(0, 1, decoded.shape)
+    errors[10:] += random.normal(0, 200, 30)
+    exact, weight, sent = 0 * errors, np.ones(30), np.eye(30)[:, :4]
+    assert fit_correction(decoded, decoded + errors, exact, weight, sent) is None
+    tilted = decoded * np.linspace(0.8, 1.2, 30)
+    correction = fit_correction(decoded, tilted, exact, weight, sent)
+    assert np.abs(correction(decoded) - tilted).mean() < 0.1 * np.abs(decoded - tilted).mean()
