@@ -18,6 +18,7 @@ from quant.options import DEFAULT_STEPS
 RESULTS = Path(__file__).parent / "results"
 PARTS: dict[str, Callable[[Bench], Tables]] = {
     "rates": paper.rates,
+    "verilog": paper.verilog,
     "few-samples": paper.few_samples,
     "noise": paper.noise,
     "quantisation": paper.quantisation,
@@ -58,7 +59,7 @@ def main() -> None:
         help="keeps the fits, so empty it after a change (default: %(default)s)",
     )
     add("--steps", type=int, default=DEFAULT_STEPS, help="of the full fits (default: %(default)s)")
-    add("--short-steps", type=int, default=1800, help="of the comparisons (default: %(default)s)")
+    add("--short-steps", type=int, default=1200, help="of the comparisons (default: %(default)s)")
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")

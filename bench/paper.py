@@ -25,8 +25,31 @@ def paper_recipe(bench: Bench) -> Model:
     return bench.fit_aviris(recipe="paper", as_long_as=bench.fit_aviris(steps=bench.steps))
 
 
+def authors_encoder(bench: Bench) -> Model:
+    weights = str(bench.data.folder / "rtcs-authors-encoder.npz")
+    return bench.fit_aviris(encoder=weights, steps=bench.short_steps)
+
+
+def verilog(bench: Bench) -> Tables:
+    """Whether the other tables' streams are what the core would send."""
+    rows = []
+    models = {
+        name: rtcs.load_model(name) for name in ("aviris-1pct", "aviris-1pct-dense", "aviris-coded")
+    }
+    for name, model in (models | {"the authors' encoder": authors_encoder(bench)}).items():
+        rates: list[Row] = (
+            [{"bps": bps} for bps in (0.02, 0.04, 0.08, 0.16)] if model.geometry.coded else [{}]
+        )
+        same = [
+            rtcs.simulate(scene, model, **rate).stream == rtcs.encode(scene, model, **rate)
+            for scene in bench.data.aviris.test
+            for rate in rates
+        ]
+        rows.append({"model": name, "streams_simulated": len(same), "identical": sum(same)})
+    return {"verilog": rows}
+
+
 def rates(bench: Bench) -> Tables:
-    authors = str(bench.data.folder / "rtcs-authors-encoder.npz")
     models: dict[str, Callable[[], Any]] = {
         **{
             name: partial(str, name)
@@ -35,9 +58,7 @@ def rates(bench: Bench) -> Tables:
         "1%, `fit` with defaults": partial(bench.fit_aviris, steps=bench.steps),
         "1%, `fit --steps 0`": partial(bench.fit_aviris, steps=0),
         "1%, `--lines 1`": partial(bench.fit_aviris, lines=1, steps=bench.steps),
-        "1%, the authors' encoder, `--encoder`": partial(
-            bench.fit_aviris, encoder=authors, steps=bench.short_steps
-        ),
+        "1%, the authors' encoder, `--encoder`": partial(authors_encoder, bench),
         "1%, the paper's recipe, same minutes as the defaults": partial(paper_recipe, bench),
         "1%, random projection, linear decoder": partial(
             bench.fit_aviris, kernel="dense", start="random", decoder="linear", steps=0

@@ -27,12 +27,18 @@ def run(bench: Bench) -> Tables:
     ways: dict[str, tuple[Any, dict[str, Any]]] = {
         "aviris-1pct": ("aviris-1pct", {}),
         "aviris-coded at 0.08 bps": ("aviris-coded", {}),
+        "a short fit": (bench.fit_aviris(steps=bench.short_steps), {}),
+        "a short fit with `--masked 0.2`": (
+            bench.fit_aviris(steps=bench.short_steps, masked=0.2),
+            {},
+        ),
         "the paper's recipe, no repair": (paper_recipe(bench), {"repair": False}),
     }
     rows = []
     for name, (model, options) in ways.items():
         whole = bench.score(model, **options)["psnr"]
-        for label, bands in RUNS.items():
+        for label in RUNS if isinstance(model, str) else ["50-60", "50-80"]:
+            bands = RUNS[label]
             losses = {
                 f"{kind}_lost_db": whole
                 - bench.score(model, before=partial(damaged, kind=kind, bands=bands), **options)[

@@ -38,11 +38,6 @@ class LiveDecoder:
         self._decoders: dict[Scene, SceneDecoder] = {}
         self._late: set[Scene] = set()
 
-    @property
-    def decoders(self) -> list[SceneDecoder]:
-        """One for each scene so far. Its `lines` are those that have been given out."""
-        return list(self._decoders.values())
-
     def is_final(self, decoder: SceneDecoder) -> bool:
         """Whether decoding the whole recording afresh would give the lines that were given."""
         reception = decoder.reception

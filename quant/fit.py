@@ -134,7 +134,7 @@ class Fit:
     def _signature(self) -> str:
         digest = hashlib.sha256(repr((self.options, self._sensor)).encode())
         digest.update(self._survey.crops[:8].numpy().tobytes())
-        digest.update(repr((self._decoder.shape, self._encoder.geometry)).encode())
+        digest.update(repr((self._decoder.shape, self._encoder.identity)).encode())
         return digest.hexdigest()
 
 

@@ -26,9 +26,10 @@ from quant.survey import Survey
 BATCH_PIXELS = 4608
 WARM_UP = 0.03
 COOL_DOWN = 0.7
-ENCODER_SHARE = (
-    0.85  # After it the weights stop flickering between integers, and the decoder settles.
-)
+ENCODER_SHARE = 0.85  # After it the integer weights hold still, and the decoder settles.
+# Given longer, a coded encoder mutes the faint components that its decoder can guess on the
+# training scenes, and that other scenes need.
+CODED_ENCODER_STEPS = 2000
 STEPS_PER_POOL = 500
 VALIDATIONS = 20
 MOST_DEAD_SHARE = 0.2
@@ -120,6 +121,8 @@ class Training:
         crops = crops.clamp_(*self.decoder.geometry.count_range).to(self._device)
         pace = _pace(progress)
         encoder_pace = 0.0 if self._frozen else _pace(progress / ENCODER_SHARE)
+        if self.decoder.geometry.coded:
+            encoder_pace *= min(CODED_ENCODER_STEPS / options.steps, 1)
         damaged = np.flatnonzero(random.random(len(crops)) < options.masked).tolist()
         mends = self.decoder.shape.mends
         inputs = crops.clone() if damaged and not mends else crops

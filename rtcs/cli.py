@@ -12,7 +12,9 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from codec.errors import InputError
+from hdl.tools import ToolError
 
+FAILED = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
 
@@ -37,7 +39,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 2 bad input, 3 decoded but with lines lost."""
+    """Exit status: 0 done, 1 a tool failed, 2 bad input, 3 decoded but with lines lost."""
     words = list(sys.argv[1:] if argv is None else argv)
     if argv is None:
         # So that a kill, too, tidies its unfinished outputs away.
@@ -57,12 +59,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print("rtcs: error:", *str(error).split(), file=sys.stderr)
         return BAD_INPUT
+    except ToolError as error:
+        print(f"rtcs: error: {error}", file=sys.stderr)
+        return FAILED
     except KeyboardInterrupt:
         print("rtcs: interrupted", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+        return FAILED
     return status
 
 
