@@ -41,7 +41,7 @@ CORES = {
     "coded": Core("aviris-coded", "ecp5-85f", {"lanes": 5}),
     "hypso": Core(HYPSO, "ecp5-25f", {"lanes": 2, "width": 684}),
     "smallest": Core(HYPSO, "ecp5-25f", {"lanes": 1, "width": 684, "hot_elements": 0}),
-    "emit": Core(EMIT, "ecp5-85f", {"lanes": 4, "width": 1280, "order": "bil"}),
+    "emit": Core(EMIT, "ecp5-85f", {"lanes": 5, "width": 1280, "order": "bil"}),
     "xc7": Core("aviris-1pct", "xc7", {"lanes": 8}),
 }
 

@@ -55,10 +55,10 @@ class Spectral(wiring.Component):
             }
         )
 
-    def operands(self, m: Module, row: Value) -> tuple[Any, list[Value]]:
-        """The values and that row of weights, MULTIPLIER_CLOCKS after their tag."""
+    def operands(self, m: Module, row: Value, lead: int = 0) -> tuple[Any, list[Value]]:
+        """The values, MULTIPLIER_CLOCKS after their tag, and `lead` clocks sooner their weights."""
         m.submodules.weights = self._weights
-        wait = MULTIPLIER_CLOCKS - TABLE_CLOCKS
+        wait = MULTIPLIER_CLOCKS - TABLE_CLOCKS - lead
         m.d.comb += self._weights.read(
             delay(m, row, wait), delay(m, self.i.p.line.bank, wait), pulse(m, self.i.valid, wait)
         )

@@ -24,13 +24,16 @@ class SpectralBil(Spectral):
         """[lane][component] of the finished sums of `step`, 1 + RAM_CLOCKS later."""
         plan, place = self.plan, self.i.p.place
         primitives, steps = plan.config.primitives, plan.group_beats(plan.config.width)
-        values, weights = self.operands(m, place.group)
+        values, shared = self.operands(m, place.group, lead=2)
+        shared = [delay(m, weight) for weight in shared]
         early = delay(m, place, _TERM_CLOCKS - SUMS_LEAD - 1)
         valid = pulse(m, self.i.valid, _TERM_CLOCKS - SUMS_LEAD - 1)
         late = delay(m, early, SUMS_LEAD + 1)
         finishes = pulse(m, valid & early.last_group, SUMS_LEAD + 1)
         lanes = []
         for lane, value in enumerate(values):
+            if lane % 2 == 0:
+                weights = [replica(m, weight) for weight in shared]
             totals = running_sum(
                 m,
                 self.sum_shape,
