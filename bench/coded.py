@@ -7,7 +7,7 @@ from itertools import permutations
 import numpy as np
 
 import rtcs
-from bench.data import Split, changed
+from bench.data import Split, changed, drifted
 from bench.peers import Klt, klt_jpeg2000
 from bench.plots import draw_curves
 from bench.science import rx_detection
@@ -17,7 +17,6 @@ from codec.model import ModelSource
 
 AVIRIS_RATES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.3)
 ENMAP_RATES = (0.04, 0.08, 0.16, 0.3)
-SPECTROMETER_EDGE = 86
 
 Codec = Callable[[Cube, float], tuple[np.ndarray, float]]
 
@@ -73,13 +72,6 @@ def _curves(bench: Bench, split: Split, model: ModelSource, rates: tuple[float, 
         for bps in rates
         for name, codec in codecs.items()
     ]
-
-
-def drifted(cube: np.ndarray) -> np.ndarray:
-    """The spectrum shifted by one band, and the later spectrometers twice as sensitive."""
-    shifted = np.concatenate([cube[..., :1], cube[..., :-1]], axis=2)
-    shifted[..., SPECTROMETER_EDGE:] *= 2
-    return shifted
 
 
 def pilots(bench: Bench) -> Tables:

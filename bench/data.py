@@ -9,6 +9,8 @@ import numpy as np
 from codec.cubes import Cube, open_cube
 from codec.errors import InputError
 
+SPECTROMETER_EDGE = 86
+
 
 @dataclass(frozen=True)
 class Split:
@@ -59,6 +61,13 @@ class Data:
 
 def changed(cube: Cube, values: np.ndarray) -> Cube:
     return Cube.from_array(values, cube.metadata, name=cube.name)
+
+
+def drifted(cube: np.ndarray) -> np.ndarray:
+    """The spectrum shifted by one band, and the later spectrometers twice as sensitive."""
+    shifted = np.concatenate([cube[..., :1], cube[..., :-1]], axis=2)
+    shifted[..., SPECTROMETER_EDGE:] *= 2
+    return shifted
 
 
 def share_of(cubes: list[Cube], share: float) -> list[Cube]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import rtcs
-from bench.data import share_of
+from bench.data import changed, drifted, share_of
 from bench.session import Bench, Row, Tables, figures, mean_row, round_trip
 from codec.cubes import Cube
 from codec.model import Model
@@ -74,21 +74,20 @@ def few_samples(bench: Bench) -> Tables:
         | bench.score(bench.fit(share_of(train, share) if share < 1 else train, steps=bench.steps))
         for share in (1, 0.1)
     ]
-    # The beach scenes come from other flights than the rest, so they stand for a new data set.
-    old = [cube for cube in train if "beach" not in cube.name]
-    new, scenes = (
-        [c for c in cubes if "beach" in c.name] for cubes in (train, bench.data.aviris.test)
-    )
-    base = bench.fit(old, steps=bench.short_steps)
-    adapted = [{"fit": "fitted without beaches"} | bench.score(base, scenes)]
-    for share in (0.02, 0.1):
-        model = bench.fit(
-            share_of(new, share), from_model=str(base.files[0]), steps=bench.short_steps // 6
-        )
-        adapted.append(
-            {"fit": f"then `--from`, on {share:.0%} of the training beaches"}
-            | bench.score(model, scenes)
-        )
+    base = bench.fit([cube for cube in train if "beach" not in cube.name], steps=bench.short_steps)
+    both = (train, bench.data.aviris.test)
+    changes = {
+        "a drifted sensor": [[changed(c, drifted(c.read())) for c in cubes] for cubes in both],
+        "beaches of other flights": [[c for c in cubes if "beach" in c.name] for cubes in both],
+    }
+    adapted = []
+    for name, (new, scenes) in changes.items():
+        adapted.append({"scenes": name, "fit": "as it was"} | bench.score(base, scenes))
+        for share in (0.02, 0.1):
+            steps = bench.short_steps // 6
+            model = bench.fit(share_of(new, share), from_model=base, steps=steps)
+            label = f"`--from`, on {share:.0%} of their training pixels"
+            adapted.append({"scenes": name, "fit": label} | bench.score(model, scenes))
     return {"few_samples": rows, "adaptation": adapted}
 
 

@@ -26,6 +26,7 @@ from quant.survey import SURVEY_PIXELS, survey
 from quant.synthesis import describe_scenes, solve_decoder
 
 CHECKPOINT_SECONDS = 30
+ADAPTING_PACE = 0.25  # At the full pace, a few samples wipe out what a model has learnt.
 ENCODER_OPTIONS = ("rate", "coded", "kernel", "lines", "stride", "components", "bands", "bits")
 
 Progress = Callable[[float, float], object]  # The share that is done, and the best loss so far.
@@ -67,6 +68,7 @@ class Fit:
             crops, geometry.components if geometry.kernel == "factored" else wanted
         )
         self._record: dict[str, object] = {"steps": 0}
+        self._pace = 1.0
         if start is not None:
             self._sensor.check_scale(cubes[0].name, float(crops.abs().max()))
             self._encoder, self._decoder = start.encoder, self._decoder_from(start)
@@ -92,7 +94,7 @@ class Fit:
         from quant.training import Training
 
         self.training = training = Training(
-            self._encoder, self._decoder, self._samples, self._survey, self.options
+            self._encoder, self._decoder, self._samples, self._survey, self.options, self._pace
         )
         signature = self._signature()
         if checkpoint is not None and checkpoint.exists():
@@ -127,7 +129,7 @@ class Fit:
     def _decoder_from(self, start: Model) -> Reconstructor:
         if self.options.decoder not in (None, start.decoder_shape.get("name")):
             return solve_decoder(start.encoder, self._survey, self.options)
-        decoder = build_reconstructor(start)
+        decoder, self._pace = build_reconstructor(start), ADAPTING_PACE
         describe_scenes(decoder, self._survey)
         return decoder
 

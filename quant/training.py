@@ -46,7 +46,9 @@ class Training:
         samples: Samples,
         survey: Survey,
         options: FitOptions,
+        pace: float = 1.0,
     ) -> None:
+        self._top_pace = pace
         self._samples, self._options = samples, options
         self._frozen = options.decoder_only or options.start == "random"
         self._device = best_device()
@@ -133,7 +135,8 @@ class Training:
         # A mender is solved for one set of integer weights, so it must wait for the last.
         for index in damaged if mends and not encoder_pace else []:
             latents[index] = self._mended(self._damaged(crops[index], random, mended=True))
-        self.steering.step(self._loss(latents, crops, random), pace, encoder_pace)
+        loss = self._loss(latents, crops, random)
+        self.steering.step(loss, self._top_pace * pace, self._top_pace * encoder_pace)
 
     def _loss(self, latents: Tensor, crops: Tensor, random: np.random.Generator) -> Tensor:
         sent = self._channel(latents, random)
