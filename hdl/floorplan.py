@@ -32,8 +32,9 @@ def _grid_place(plan: Plan, name: str) -> tuple[float, float] | None:
     """Across the lanes and down the components, each from 0 to 1, if the cell has such a place."""
     lanes, components = plan.config.lanes, plan.geometry.components
     numbers = [int(number) for number in re.findall(r"_(\d+)", name)]
-    if re.search(r"\.spectral\.(products|sums|finished)_", name):
-        lane, component = numbers[:2] if plan.bil else numbers[1::-1]
+    if re.search(r"\.spectral\.(products|sums)_", name):
+        # In BIL, a RAM's name has its group's first component and its own place in the group.
+        lane, component = (numbers[0], sum(numbers[1:3])) if plan.bil else numbers[1::-1]
     elif ".spectral.weights." in name and not plan.bil:
         lane, component = divmod(numbers[0] + numbers[2] // BYTE_BITS + 1, components)
     elif re.search(r"\.own_" if plan.bil else r"\.(left|own|right|spectra)_", name):

@@ -14,7 +14,7 @@ from codec.errors import InputError, check_range
 from codec.output import PathLike, whole_folder
 from hdl.build import add_core_arguments, core_options, plan_core
 from hdl.config import CoreConfig
-from hdl.tools import run_tool, tool_versions, yosys
+from hdl.tools import ToolError, run_tool, tool_versions, yosys
 
 if TYPE_CHECKING:
     from codec.encoder import Encoder
@@ -96,10 +96,16 @@ def _place_and_route(part: str, seed: int, folder: Path) -> float:
     """The core clock's highest rate, in MHz."""
     options = (
         f"{ECP5_PARTS[part][0]} --package CABGA381 --speed {SPEED_GRADE} --json core.json "
-        f"--freq 200 --placer static --router router2 --seed {seed} "
+        f"--freq 200 --placer static --seed {seed} "
         f"--report timing{seed}.json --log nextpnr{seed}.log --timing-allow-fail --quiet"
     )
-    run_tool("nextpnr-ecp5", options.split(), folder)
+    try:
+        run_tool("nextpnr-ecp5", [*options.split(), "--router", "router2"], folder)
+    except ToolError as error:
+        # It is many times faster than the first router, but cannot reach every clock pin.
+        if "Failed to route" not in str(error):
+            raise
+        run_tool("nextpnr-ecp5", [*options.split(), "--router", "router1"], folder)
     clocks = json.loads((folder / f"timing{seed}.json").read_text())["fmax"]
     return next(
         round(clock["achieved"], 1) for name, clock in clocks.items() if "s_axis" not in name

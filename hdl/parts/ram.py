@@ -54,7 +54,7 @@ class Ram(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        large = self._depth > 16 and self._depth * self._width >= 1024
+        large = self._depth > 128 or (self._depth > 16 and self._depth * self._width >= 1024)
         if large and self._primitives == "ecp5":
             self._instantiate(m)
             return m
@@ -62,7 +62,7 @@ class Ram(wiring.Component):
             shape=self._width,
             depth=self._depth,
             init=self._init,
-            attrs={} if large else {"ram_style": "distributed"},
+            attrs={"no_rw_check": 1} if large else {"ram_style": "distributed"},
         )
         writer = rows.write_port(granularity=CELL_BITS if self._cells else None)
         reader = rows.read_port()
