@@ -46,6 +46,9 @@ class Quality:
 def matching_bands(original: Cube, decoded: Cube) -> Cube:
     """The original, cut down to the bands that were decoded."""
     bands = decoded.metadata.source_bands
+    good = np.delete(np.arange(original.shape[2]), list(original.metadata.bad_bands))
+    if not bands and decoded.shape[2] == len(good) < original.shape[2]:
+        original = original.select(good.tolist())
     if bands and decoded.shape[2] < original.shape[2]:
         held = original.metadata.source_bands or range(original.shape[2])
         if set(bands) <= set(held):

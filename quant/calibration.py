@@ -25,13 +25,12 @@ def calibrate(cubes: Sequence[Cube], options: FitOptions) -> tuple[Sensor, Geome
                 f"{cube.name} has {cube.shape[2]} bands but {first.name} has {first.shape[2]}; "
                 "fit on cubes of one sensor"
             )
-    bands = _chosen_bands(cubes, options.bands)
-    if len(bands) < first.shape[2] or list(bands) != sorted(bands):
-        cubes = [cube.select(bands) for cube in cubes]
-        metadata = replace(cubes[0].metadata, source_bands=bands)
-    else:
-        metadata = replace(first.metadata, source_bands=())
     low, high, whole = _extremes(cubes)
+    bands = _chosen_bands(cubes, options.bands, empty=low > high)
+    low, high, whole = (values[list(bands)] for values in (low, high, whole))
+    metadata = first.metadata.select(bands)
+    is_all = bands == tuple(range(first.shape[2]))
+    metadata = replace(metadata, source_bands=() if is_all else bands)
     blank = np.flatnonzero(low > high)
     if len(blank) == len(bands):
         raise InputError(f"{first.name} holds nothing but nodata; fit on cubes with measurements")
@@ -43,7 +42,7 @@ def calibrate(cubes: Sequence[Cube], options: FitOptions) -> tuple[Sensor, Geome
     floats = any(cube.dtype.kind == "f" for cube in cubes)
     signed = least < 0 or (most < 1 << 15 and any(cube.dtype.kind != "u" for cube in cubes))
     gain, offset = 1.0, 0.0
-    if not whole or peak >= 1 << (16 - signed) or (floats and peak < LEAST_WHOLE_PEAK):
+    if not whole.all() or peak >= 1 << (16 - signed) or (floats and peak < LEAST_WHOLE_PEAK):
         # Zero marks a dead detector, so it stays zero unless the values all lie far from it.
         offset = least - (most - least) / 2 if 0 < 8 * (most - least) < peak else 0.0
         gain = MAPPED_PEAK / max(abs(least - offset), abs(most - offset))
@@ -64,12 +63,15 @@ def calibrate(cubes: Sequence[Cube], options: FitOptions) -> tuple[Sensor, Geome
     return sensor, options.geometry(len(bands), bits, signed=signed)
 
 
-def _chosen_bands(cubes: Sequence[Cube], asked: tuple[int, ...] | None) -> tuple[int, ...]:
+def _chosen_bands(
+    cubes: Sequence[Cube], asked: tuple[int, ...] | None, empty: np.ndarray
+) -> tuple[int, ...]:
+    """A bad band that is all nodata stays, uncoded, so that the decoded cube keeps its shape."""
     name, count = cubes[0].name, cubes[0].shape[2]
     if asked is not None:
         if len(set(asked)) < len(asked) or not all(0 <= band < count for band in asked):
             raise InputError(f"--bands must name each band once, from the {count} of {name}")
-    bad = {band for cube in cubes for band in cube.metadata.bad_bands}
+    bad = {band for cube in cubes for band in cube.metadata.bad_bands if not empty[band]}
     bands = tuple(band for band in (range(count) if asked is None else asked) if band not in bad)
     if not 1 <= len(bands) <= MAX_BANDS:
         raise InputError(
@@ -78,10 +80,10 @@ def _chosen_bands(cubes: Sequence[Cube], asked: tuple[int, ...] | None) -> tuple
     return bands
 
 
-def _extremes(cubes: Sequence[Cube]) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Each band's least and greatest measurement, and whether all are whole numbers."""
+def _extremes(cubes: Sequence[Cube]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each band's least and greatest measurement, and whether its values are whole numbers."""
     low, high = np.full(cubes[0].shape[2], np.inf), np.full(cubes[0].shape[2], -np.inf)
-    whole = True
+    whole = np.ones(len(low), bool)
     for cube in cubes:
         for _, block in cube.blocks():
             missing = cube.missing(block)
@@ -92,7 +94,6 @@ def _extremes(cubes: Sequence[Cube]) -> tuple[np.ndarray, np.ndarray, bool]:
                 np.fmin(low, np.fmin.reduce(spectra)),
                 np.fmax(high, np.fmax.reduce(spectra)),
             )
-            whole = whole and (
-                cube.dtype.kind != "f" or not (np.abs(block - block.round()) > 0).any()
-            )
+            if cube.dtype.kind == "f":
+                whole &= ~np.any(np.abs(spectra - spectra.round()) > 0, axis=0)
     return low, high, whole

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from codec.cubes import Cube
-from codec.encoder import Encoder
 from codec.errors import InputError
 from codec.model import Model
 from decoder.reconstructor import Reconstructor, build_reconstructor
@@ -20,7 +19,7 @@ from quant.coding import allocate_mantissas, fit_contexts
 from quant.design import design_kernels, random_kernels
 from quant.imported import read_kernels
 from quant.options import FitOptions
-from quant.quantise import quantise_kernels
+from quant.quantise import quantise_kernels, without_bands
 from quant.samples import Samples
 from quant.survey import SURVEY_PIXELS, survey
 from quant.synthesis import describe_scenes, solve_decoder
@@ -115,7 +114,7 @@ class Fit:
         self._record = {"steps": training.step, "validation_loss": training.best_loss}
 
     def model(self) -> Model:
-        encoder: Encoder = self._encoder
+        encoder = without_bands(self._encoder, self._sensor.blank_bands)
         if encoder.geometry.coded and not self.options.decoder_only:
             encoder = fit_contexts(encoder, self._samples.pieces)
         options = {name: value for name, value in asdict(self.options).items() if name != "bands"}

@@ -79,6 +79,14 @@ def with_tables(encoder: Encoder, **tables: np.ndarray) -> Encoder:
     return replace(encoder, tensors={**encoder.tensors, **changed})
 
 
+def without_bands(encoder: Encoder, bands: tuple[int, ...]) -> Encoder:
+    """With zero weights for these bands, so that a core ignores whatever they hold."""
+    name = "spatial_weight" if encoder.spectral is None else "spectral_weight"
+    weight = encoder.tensors[name].copy()
+    weight[:, list(bands)] = 0
+    return replace(encoder, tensors={**encoder.tensors, name: weight})
+
+
 def _quantise_layer(
     kernel: Tensor,
     inputs: Interval,

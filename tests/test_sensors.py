@@ -140,6 +140,22 @@ def test_nodata_spoils_nothing_and_comes_back_as_nodata(nodata, coded):
     assert rtcs.compare(cube, decoded).psnr > usual - 3
 
 
+def test_bad_bands_that_are_all_nodata_keep_their_place():
+    values = scene().astype(np.int16)
+    values[..., 7] = -1
+    cube = Cube.from_array(values, Metadata(nodata=-1, bad_bands=(7,)))
+    model = rtcs.fit(cube, rate=0.1, steps=5)
+    decoded = rtcs.decode(rtcs.encode(cube, model), model)
+    assert np.flatnonzero(np.isnan(decoded).any(axis=(0, 1))).tolist() == [7]
+    assert not model.encoder.spectral.weight[:, 7].any()
+
+
+def test_an_array_without_the_bad_bands_compares_with_its_original():
+    cube = Cube.from_array(scene(), Metadata(bad_bands=(0, 7)))
+    model = rtcs.fit(cube, rate=0.1, steps=0)
+    assert rtcs.compare(cube, rtcs.decode(rtcs.encode(cube, model), model)).psnr > 35
+
+
 def test_a_hot_element_outside_the_cube_is_refused(model):
     with pytest.raises(InputError, match="outside the 40 pixels"):
         rtcs.encode(scene(), model, hot_elements=((40, 0),))
