@@ -16,13 +16,22 @@ MOST_ERROR_LEFT = 0.8
 
 @dataclass(frozen=True)
 class Correction:
-    """A decoded spectrum x becomes x + x @ reads @ adds."""
+    """Adds x @ reads @ adds to a decoded spectrum x, but never more than `limit`, in weighted bands.
+
+    The limit is the most that any pilot was corrected by. Pilots of dark water say nothing of
+    bright land, where the regression's guess can be far larger than the error itself.
+    """
 
     reads: np.ndarray
     adds: np.ndarray
+    band_weight: np.ndarray
+    limit: float
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
-        return spectra + spectra @ self.reads @ self.adds
+        """What to add."""
+        change = spectra @ self.reads @ self.adds
+        size = np.sqrt(np.square(change) @ np.square(self.band_weight))[..., None]
+        return change * (self.limit / np.maximum(size, self.limit))
 
 
 def fit_correction(
@@ -69,4 +78,8 @@ def fit_correction(
         if max(in_sum[best], by_pilot[best]) > MOST_ERROR_LEFT:
             break
         adds += inverses[best] @ part
-    return Correction((inputs * band_weight).T, adds / band_weight) if adds.any() else None
+    if not adds.any():
+        return None
+    reads = (inputs * band_weight).T
+    limit = float(np.linalg.norm(decoded @ reads @ adds, axis=1).max())
+    return Correction(reads, adds / band_weight, band_weight, limit)

@@ -3,8 +3,6 @@
 from functools import lru_cache
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from codec.model import Model
 from codec.receive import Received
@@ -52,20 +50,21 @@ class Piloting:
     def __init__(self, reception: Reception, *, correct: bool) -> None:
         self._reception, self._correct = reception, correct
         self._decoded: dict[Pilot, np.ndarray] = {}
-        self._knots: dict[tuple[Model, int], tuple[list[Pilot], Tensor | None]] = {}
+        self._knots: dict[tuple[Model, int], tuple[list[Pilot], Correction | None]] = {}
 
     @property
     def corrected(self) -> bool:
-        return any(change is not None for _, change in self._knots.values())
+        return any(correction for _, correction in self._knots.values())
 
-    def expansion(self, stripe: Received, components: Components) -> Tensor:
-        """[component, band] for this stripe. Call it before the stripe's components are taken."""
-        expansion: Tensor = load_reconstructor(stripe.model).expansion
-        for knot, share in self._knots_at(stripe.line):
-            change = self._knot(stripe.model, knot, components)[1]
-            if change is not None:
-                expansion = expansion + share * change
-        return expansion
+    def corrections(
+        self, stripe: Received, components: Components
+    ) -> list[tuple[Correction, float]]:
+        """Each with its share in this stripe. Call it before the stripe's components are taken."""
+        return [
+            (correction, share)
+            for knot, share in self._knots_at(stripe.line)
+            if (correction := self._knot(stripe.model, knot, components)[1])
+        ]
 
     def note(self, pilot: Pilot, components: Components) -> np.ndarray:
         """The pilot's pixel as decoded, with no correction."""
@@ -93,10 +92,10 @@ class Piloting:
             model, plain = pilot.stripe.model, self.note(pilot, components)
             decoded.append(plain.copy())
             for knot, share in self._knots_at(pilot.stripe.line):
-                window, change = self._knot(model, knot, components)
+                window, used = self._knot(model, knot, components)
                 others = [other for other in window if other is not pilot]
-                if change is not None and (correction := self._fit(model, others, components)):
-                    decoded[-1] += share * (correction(plain) - plain)
+                if used and (correction := self._fit(model, others, components)):
+                    decoded[-1] += share * correction(plain)
         true = np.array([pilot.spectrum for pilot in pilots])
         variance = np.array([pilot.variance for pilot in pilots])
         spectra = _spectra(pilots[-1].stripe.model)
@@ -118,19 +117,14 @@ class Piloting:
 
     def _knot(
         self, model: Model, knot: int, components: Components
-    ) -> tuple[list[Pilot], Tensor | None]:
-        """The pilots nearest to a knot, and the change to the expansion that they ask for."""
+    ) -> tuple[list[Pilot], Correction | None]:
+        """The pilots nearest to a knot, and the correction that they ask for."""
         if (model, knot) not in self._knots:
             line = knot * KNOT_LINES + KNOT_LINES // 2
             near = self.usable(range(line - WINDOW_LINES, line + WINDOW_LINES))
             near = [pilot for pilot in near if pilot.stripe.model is model]
             window = sorted(near, key=lambda pilot: abs(pilot.line - line))[:WINDOW_PILOTS]
-            change = None
-            if correction := self._fit(model, window, components):
-                expansion = _spectra(model).expansion
-                change = torch.from_numpy(correction(expansion) - expansion)
-                change = change.to(load_reconstructor(model).expansion)
-            self._knots[model, knot] = window, change
+            self._knots[model, knot] = window, self._fit(model, window, components)
         return self._knots[model, knot]
 
     def _fit(self, model: Model, pilots: list[Pilot], components: Components) -> Correction | None:

@@ -17,6 +17,7 @@ from codec.sidecar import nodata_mask, scene_metadata
 from decoder.components import Components
 from decoder.estimate import Estimate
 from decoder.piloting import Piloting
+from decoder.reconstructor import load_reconstructor
 
 MAX_ARRAY_VALUES = 1 << 31
 MOST_LISTED = 20
@@ -174,12 +175,15 @@ class SceneDecoder:
         self, stripe: Received, own: slice, values: np.ndarray, components: Components
     ) -> None:
         model, sensor = stripe.model, stripe.model.sensor
-        expansion = self._piloting.expansion(stripe, components)
+        expansion = load_reconstructor(model).expansion
+        corrections = self._piloting.corrections(stripe, components)
         made, target = components.take(stripe)[own], torch.from_numpy(values)
         if made.device == target.device:
             torch.matmul(made, expansion, out=target)
         else:
             target.copy_(made @ expansion)
+        if corrections:
+            values += sum(share * correction(values) for correction, share in corrections)
         target.clamp_(*model.geometry.count_range)
         if stripe.dead_runs:
             values.transpose(0, 2, 1)[dead_bands(stripe)[1][own]] = 0

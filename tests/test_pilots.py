@@ -67,4 +67,16 @@ def test_two_bright_pilots_among_dark_ones_do_not_make_a_correction():
     assert fit_correction(decoded, decoded + errors, exact, weight, sent) is None
     tilted = decoded * np.linspace(0.8, 1.2, 30)
     correction = fit_correction(decoded, tilted, exact, weight, sent)
-    assert np.abs(correction(decoded) - tilted).mean() < 0.1 * np.abs(decoded - tilted).mean()
+    assert (
+        np.abs(decoded + correction(decoded) - tilted).mean()
+        < 0.1 * np.abs(decoded - tilted).mean()
+    )
+
+
+def test_pilots_of_dark_water_do_not_move_bright_land():
+    random = np.random.default_rng(0)
+    water = random.normal(100, 1, (14, 30))
+    errors = random.normal(0, 2, 30) + (water - 100) @ random.normal(0, 0.3, (30, 30))
+    correction = fit_correction(water, water + errors, 0 * water, np.ones(30), np.eye(30)[:, :4])
+    land = random.uniform(1000, 4000, (5, 30))
+    assert np.linalg.norm(correction(land), axis=1).max() <= np.linalg.norm(errors, axis=1).max()
