@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 Rows = Sequence[Mapping[str, Any]]
-SHOWN_BANDS = [60, 25, 12]  # The first is among the dead ones.
+SHOWN_BANDS = [52, 25, 12]  # The first is among the dead ones.
 
 
 def draw_curves(path: Path, aviris: Rows, enmap: Rows, fixed: Rows) -> None:

@@ -16,7 +16,7 @@ MOST_ERROR_LEFT = 0.8
 
 @dataclass(frozen=True)
 class Correction:
-    """Adds x @ reads @ adds to a decoded spectrum x, but never more than `limit`, in weighted bands.
+    """Adds x @ reads @ adds to a decoded spectrum x, but at most `limit`, in weighted bands.
 
     The limit is the most that any pilot was corrected by. Pilots of dark water say nothing of
     bright land, where the regression's guess can be far larger than the error itself.
