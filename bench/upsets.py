@@ -180,7 +180,7 @@ def campaign(trials: dict[str, int], seed: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--registers", type=int, default=800, help="upsets in registers")
+    parser.add_argument("--registers", type=int, default=700, help="upsets in registers")
     parser.add_argument("--memories", type=int, default=300, help="upsets in memories")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", default=Path(__file__).parent / "results/upsets.json")

@@ -48,10 +48,10 @@ def _grid_place(plan: Plan, name: str) -> tuple[float, float] | None:
     return (lane + 0.5) / lanes, component / max(components - 1, 1)
 
 
-def pin_array(plan: Plan, netlist_file: Path) -> None:
-    """Give each of the array's cells in Yosys's netlist the nearest free site."""
+def pin_array(plan: Plan, netlist_file: Path) -> int:
+    """Give the array's cells in Yosys's netlist the nearest free sites. Counts the pinned RAMs."""
     if plan.dense or plan.config.lanes * plan.geometry.components < _LEAST_MULTIPLIERS:
-        return
+        return 0
     netlist = json.loads(netlist_file.read_text())
     cells = next(m for m in netlist["modules"].values() if m["attributes"].get("top"))["cells"]
     wanted: dict[str, dict[str, tuple[float, float]]] = {kind: {} for kind in _SITES}
@@ -68,3 +68,4 @@ def pin_array(plan: Plan, netlist_file: Path) -> None:
         for name, site in zip(places, chosen, strict=True):
             cells[name]["attributes"]["BEL"] = "X{}/Y{}/{}".format(*_SITES[kind][site])
     netlist_file.write_text(json.dumps(netlist))
+    return len(wanted["DP16KD"])
