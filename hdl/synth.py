@@ -45,9 +45,7 @@ _READ = (
     "setattr -set keep 1 a:keep w:* %i %ci1:+$dff[Q] t:$dff %i; setattr -unset keep w:*"
 )
 # Wires cost more than the mapper assumes, so it is told to make every path as shallow as it can.
-_ECP5_FLOW = (
-    "synth_ecp5 -run :map_luts; abc9 -maxlut 4 -script map.abc; clean; synth_ecp5 -run map_cells:"
-)
+_ECP5_FLOW = "synth_ecp5 -run :map_luts; {mapper}; clean; synth_ecp5 -run map_cells:"
 _MAP_LUTS = "&sweep; &dch -f; &if -t -W 900"
 
 
@@ -72,10 +70,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def resources(verilog: str, family: str, folder: Path) -> dict[str, float]:
     """Synthesise for "ecp5" or "xc7", leaving the netlist in core.json."""
-    flow = "synth_xilinx -family xc7 -flatten -noiopad" if family == "xc7" else _ECP5_FLOW
+
+    def synthesise_with(flow: str) -> None:
+        yosys(f"{_READ}; {flow}; write_json core.json; tee -q -o cells.json stat -json", folder)
+
     (folder / "core.v").write_text(verilog)
-    (folder / "map.abc").write_text(_MAP_LUTS)
-    yosys(f"{_READ}; {flow}; write_json core.json; tee -q -o cells.json stat -json", folder)
+    if family == "xc7":
+        synthesise_with("synth_xilinx -family xc7 -flatten -noiopad")
+    else:
+        (folder / "map.abc").write_text(_MAP_LUTS)
+        try:
+            synthesise_with(_ECP5_FLOW.format(mapper="abc9 -maxlut 4 -script map.abc"))
+        except ToolError:  # ABC9 crashes on some netlists, which the older mapper takes.
+            synthesise_with(_ECP5_FLOW.format(mapper="abc -lut 4"))
     cells = json.loads((folder / "cells.json").read_text())["design"]["num_cells_by_type"]
     return {
         resource: sum(size * cells[cell] for cell, size in sizes.items() if cell in cells)

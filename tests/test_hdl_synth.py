@@ -144,7 +144,7 @@ def test_xc7_takes_one_dsp_for_each_multiplier(tmp_path):
 
 
 def test_a_tiny_core_is_placed_and_routed():
-    plan = plan_core(TINY, lanes=1, width=8, hot_elements=0, primitives="ecp5")
+    plan = plan_core(TINY, lanes=1, width=128, hot_elements=0, primitives="ecp5")
     figures = synthesise(plan, "ecp5-25f", lambda *_: 0.5)
     assert figures["multipliers"] == plan.multipliers
     assert figures["fmax_mhz"] > 150
