@@ -5,6 +5,7 @@ if it also predicts pilots that it was not fitted to, and clearly better than no
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,9 +30,15 @@ class Correction:
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
         """What to add."""
-        change = spectra @ self.reads @ self.adds
-        size = np.sqrt(np.square(change) @ np.square(self.band_weight))[..., None]
-        return change * (self.limit / np.maximum(size, self.limit))
+        shares = spectra @ self.reads
+        size = np.sqrt((shares @ self._sizes * shares).sum(axis=-1, keepdims=True).clip(0))
+        shares *= self.limit / np.maximum(size, self.limit)
+        return shares @ self.adds
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        weighted = self.adds * self.band_weight
+        return weighted @ weighted.T
 
 
 def fit_correction(

@@ -27,7 +27,7 @@ def augmented_crop(samples: Samples, random: np.random.Generator) -> Tensor:
         crop = samples.crop(random)
     if random.random() < MIX_SHARE:
         crop = torch.lerp(crop, samples.crop(random), random.uniform(0, 0.5))
-    if random.random() < SHIFT_SHARE:
+    if random.random() < SHIFT_SHARE and crop.shape[2] > 2:
         slope = functional.pad(crop[..., 2:] - crop[..., :-2], (1, 1))
         crop = crop + slope * (random.normal(0, SHIFT_BANDS) / 2)
     if random.random() < TILT_SHARE:

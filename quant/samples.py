@@ -118,10 +118,11 @@ class Samples:
         return torch.from_numpy(counts.astype(np.float32))
 
 
-def whole_cells(piece: Tensor) -> Tensor:
+def whole_cells(piece: Tensor, least_side: int = 1) -> Tensor:
     """Mirrored out to whole stripes and positions."""
     for axis in (0, 1):
-        piece = _mirrored(piece, axis, -(-piece.shape[axis] // LONGEST_STRIPE) * LONGEST_STRIPE)
+        side = max(piece.shape[axis], least_side)
+        piece = _mirrored(piece, axis, -(-side // LONGEST_STRIPE) * LONGEST_STRIPE)
     return piece
 
 

@@ -19,7 +19,7 @@ from quant.channel import Channel
 from quant.losses import distortion, rate_cost
 from quant.options import FitOptions
 from quant.qat import QuantEncoder
-from quant.samples import Samples
+from quant.samples import Samples, whole_cells
 from quant.steering import Steering
 from quant.survey import Survey
 
@@ -32,6 +32,7 @@ ENCODER_SHARE = 0.85  # After it the integer weights hold still, and the decoder
 CODED_ENCODER_STEPS = 2000
 STEPS_PER_POOL = 500
 VALIDATIONS = 20
+WIDE_VALIDATION_SIDE = 64
 MOST_DEAD_SHARE = 0.2
 MENDED_RUNS = 4  # Each new run of dead bands costs the mender a solution for each set of lines.
 
@@ -90,9 +91,11 @@ class Training:
         """The loss on the held-out strips, with the same noise and rates every time."""
         random = np.random.default_rng(self._options.seed)
         repeats = 4 if self.decoder.geometry.coded else 1
-        losses = []
+        shape, losses = self.decoder.shape, []
+        # Deep 9x9 kernels see mostly padding in a crop, and may run wild in a whole scene.
+        side = WIDE_VALIDATION_SIDE if shape.wide_blocks and not shape.alone else 1
         for strip in self._samples.validation:
-            strips = strip.to(self._device).expand(repeats, -1, -1, -1)
+            strips = whole_cells(strip, side).to(self._device).expand(repeats, -1, -1, -1)
             losses.append(float(self._loss(self.encoder(strips), strips, random)))
         return float(np.mean(losses))
 

@@ -1,6 +1,8 @@
 """The command line: finds the verb, runs it, and prints its result or its one-line error."""
 
 import argparse
+import atexit
+import gc
 import io
 import json
 import math
@@ -44,6 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         # So that a kill, too, tidies its unfinished outputs away.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # Imports make most of the objects that there will be. Sweeping them takes a fifth of a
+        # short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
