@@ -12,7 +12,7 @@ import torch
 from bench import coded, paper, restoration, science, speed
 from bench.data import Data
 from bench.pages import PAGE, publish
-from bench.session import Bench, Tables
+from bench.scoring import Bench, Tables
 from quant.options import DEFAULT_STEPS
 
 RESULTS = Path(__file__).parent / "results"

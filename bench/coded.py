@@ -11,7 +11,7 @@ from bench.data import Split, changed, drifted
 from bench.peers import Klt, klt_jpeg2000
 from bench.plots import draw_curves
 from bench.science import rx_detection
-from bench.session import Bench, Row, Tables, figures, mean_row, round_trip
+from bench.scoring import Bench, Row, Tables, figures, mean_row, round_trip
 from codec.cubes import Cube
 from codec.model import ModelSource
 

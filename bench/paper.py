@@ -9,7 +9,7 @@ import torch
 
 import rtcs
 from bench.data import changed, drifted, share_of
-from bench.session import Bench, Row, Tables, figures, mean_row, round_trip
+from bench.scoring import Bench, Row, Tables, figures, mean_row, round_trip
 from codec.cubes import Cube
 from codec.model import Model
 from decoder.reconstructor import load_reconstructor

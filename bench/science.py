@@ -6,7 +6,7 @@ import numpy as np
 
 import rtcs
 from bench.data import changed
-from bench.session import Bench, Row, Tables, mean_row, round_trip
+from bench.scoring import Bench, Row, Tables, mean_row, round_trip
 from codec.cubes import Cube
 
 FALSE_ALARMS = 0.01

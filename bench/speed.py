@@ -15,7 +15,7 @@ import numpy as np
 import rtcs
 from bench.data import tiled
 from bench.peers import Klt, jpeg2000, quality_within
-from bench.session import Bench, Row, Tables
+from bench.scoring import Bench, Row, Tables
 from decoder.reconstructor import load_reconstructor
 
 SIZES = ((100, 100), (256, 256), (1000, 1000), (10000, 1000))
