@@ -175,8 +175,13 @@ def synthesise(
     }
 
 
+def plan_for_part(encoder: "Encoder", part: str, **options: Any) -> "Plan":
+    """As `plan_core`, but with the part's own primitives unless others are asked for."""
+    options.setdefault("primitives", "ecp5" if part in ECP5_PARTS else "none")
+    return plan_core(encoder, **options)
+
+
 def run(args: argparse.Namespace, values_per_clock: Measure) -> dict[str, Any]:
     encoder, options = core_options(args)
-    options.setdefault("primitives", "ecp5" if args.part in ECP5_PARTS else "none")
-    plan = plan_core(encoder, **options)
+    plan = plan_for_part(encoder, args.part, **options)
     return synthesise(plan, args.part, values_per_clock, seeds=args.seeds, folder=args.output)

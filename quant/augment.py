@@ -16,7 +16,16 @@ MIX_SHARE = 0.3
 RESCALE_SHARE = 0.25
 
 
-def augmented_crop(samples: Samples, random: np.random.Generator) -> Tensor:
+def draw_crops(
+    samples: Samples, random: np.random.Generator, count: int, *, augment: bool
+) -> Tensor:
+    """[crop, line, pixel, band], within the encoder's input range."""
+    draw = _augmented_crop if augment else Samples.crop
+    crops = torch.stack([draw(samples, random) for _ in range(count)])
+    return crops.clamp_(*samples.count_range)
+
+
+def _augmented_crop(samples: Samples, random: np.random.Generator) -> Tensor:
     if random.random() < RESCALE_SHARE:
         source = samples.crop(random, round(samples.side * random.uniform(0.8, 1.5)))
         planes = functional.interpolate(

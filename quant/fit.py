@@ -7,13 +7,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from codec.cubes import Cube
 from codec.errors import InputError
 from codec.model import Model
 from decoder.reconstructor import Reconstructor, build_reconstructor
-from quant.augment import augmented_crop
+from quant.augment import draw_crops
 from quant.calibration import calibrate
 from quant.coding import allocate_mantissas, fit_contexts
 from quant.design import design_kernels, random_kernels
@@ -56,12 +55,9 @@ class Fit:
         self._samples = samples = Samples(cubes, self._sensor, geometry, options.seed)
         random = np.random.default_rng(options.seed)
         count = min(SURVEY_PIXELS, 8 * sum(piece[..., 0].numel() for piece in samples.pieces))
-        crops = torch.stack(
-            [
-                augmented_crop(samples, random) if options.augment else samples.crop(random)
-                for _ in range(max(count // samples.side**2, 32))
-            ]
-        ).clamp_(*geometry.count_range)
+        crops = draw_crops(
+            samples, random, max(count // samples.side**2, 32), augment=options.augment
+        )
         wanted = 2 * geometry.latents // (geometry.lines * geometry.stride)
         self._survey = survey(
             crops, geometry.components if geometry.kernel == "factored" else wanted

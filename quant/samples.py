@@ -35,6 +35,7 @@ class Samples:
         self, cubes: Sequence[Cube], sensor: Sensor, geometry: Geometry, seed: int
     ) -> None:
         self._sensor, self._geometry, self._seed = sensor, geometry, seed
+        self.count_range = geometry.count_range
         self._places = [
             _Place(cube, *spans)
             for cube in (sensor.admit(cube, geometry) for cube in cubes)

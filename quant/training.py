@@ -14,7 +14,7 @@ from codec.settings import Settings
 from codec.stripe_effects import KINDS, dead_mask
 from decoder.mending import Mender
 from decoder.reconstructor import Reconstructor, best_device
-from quant.augment import augmented_crop
+from quant.augment import draw_crops
 from quant.channel import Channel
 from quant.losses import distortion, rate_cost
 from quant.options import FitOptions
@@ -117,13 +117,8 @@ class Training:
     def _train(self, progress: float) -> None:
         options, samples = self._options, self._samples
         random = np.random.default_rng([options.seed, self.step])
-        crops = torch.stack(
-            [
-                augmented_crop(samples, random) if options.augment else samples.crop(random)
-                for _ in range(BATCH_PIXELS // samples.side**2)
-            ]
-        )
-        crops = crops.clamp_(*self.decoder.geometry.count_range).to(self._device)
+        count = BATCH_PIXELS // samples.side**2
+        crops = draw_crops(samples, random, count, augment=options.augment).to(self._device)
         pace = _pace(progress)
         encoder_pace = 0.0 if self._frozen else _pace(progress / ENCODER_SHARE)
         if self.decoder.geometry.coded:

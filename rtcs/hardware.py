@@ -17,9 +17,8 @@ def synth(
     part: str, model: ModelSource = DEFAULT_MODEL, *, seeds: int = 1, **options: Any
 ) -> dict[str, Any]:
     """Resources, clock rate and throughput on a part. The options are `rtcs build`'s."""
-    from hdl.synth import ECP5_PARTS, synthesise
+    from hdl.synth import plan_for_part, synthesise
     from sim.scene import values_per_clock
 
-    options.setdefault("primitives", "ecp5" if part in ECP5_PARTS else "none")
-    plan = building.plan_core(load_model(model).encoder, **options)
+    plan = plan_for_part(load_model(model).encoder, part, **options)
     return synthesise(plan, part, values_per_clock, seeds=seeds)
