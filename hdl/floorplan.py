@@ -1,71 +1,89 @@
-"""Pins the spectral stage's multipliers and block RAMs to a grid on the ECP5-85F.
+"""Gives every multiplier and block RAM of an ECP5 netlist its site, before nextpnr places the rest.
 
-They fill most of the die, and left alone nextpnr twists the array and doubles the wire length.
+Left alone, nextpnr scatters them, and a third more wire then sets the clock rate. Here each wire is
+a spring. The logic between the blocks is free to settle, which leaves one stiffness for each pair
+of blocks, and annealing finds the sites that stretch those the least.
 """
 
 import json
-import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from numba import njit
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
-from hdl.parts.ecp5 import BYTE_BITS
-from hdl.plan import Plan
+from hdl.devices import BLOCK_RAM, MULTIPLIER, Device
 
-PART = "ecp5-85f"
-_TILES = [4 + 9 * tile + 2 * (tile > 6) for tile in range(13)]
-_SITES = {
-    "MULT18X18D": [
-        (x + at, y, f"MULT18_{at}") for y in (10, 34, 58) for x in _TILES for at in (0, 1, 4, 5)
-    ],
-    "DP16KD": [
-        (x + 2 * at, y, f"EBR{at}") for y in (22, 46, 70, 82) for x in _TILES for at in range(4)
-    ],
-}
-_SPREAD = 1.15  # Leaves gaps for the multipliers and RAMs that are not pinned.
-_INPUT_ROW = 0.9  # The input's RAMs go among the last components.
-_LEAST_MULTIPLIERS = 24
+_REGISTER_STIFFNESS = 1 / 3  # A register starts a new clock's travel, so its wires give more.
+_MOST_PINS = 200  # A net with more is a clock or a reset, and goes everywhere anyway.
+_SWAPS_PER_PAIR = 150
+_COOLING = 1e-4
 
 
-def _grid_place(plan: Plan, name: str) -> tuple[float, float] | None:
-    """Across the lanes and down the components, each from 0 to 1, if the cell has such a place."""
-    lanes, components = plan.config.lanes, plan.geometry.components
-    numbers = [int(number) for number in re.findall(r"_(\d+)", name)]
-    if re.search(r"\.spectral\.(products|sums)_", name):
-        # In BIL, a RAM's name has its group's first component and its own place in the group.
-        lane, component = (numbers[0], sum(numbers[1:3])) if plan.bil else numbers[1::-1]
-    elif ".spectral.weights." in name and not plan.bil:
-        lane, component = divmod(numbers[0] + numbers[2] // BYTE_BITS + 1, components)
-    elif re.search(r"\.own_" if plan.bil else r"\.(left|own|right|spectra)_", name):
-        middle = (numbers[0] + (numbers[-1] + 2 * BYTE_BITS) / plan.geometry.bits) / lanes
-        return (middle, _INPUT_ROW) if plan.bil or lanes >= components else None
-    else:
-        return None
-    # Sums run across the lanes, so in BIP the die's long side goes to whichever there are more of.
-    if not plan.bil and components > lanes:
-        return (component + 0.5) / components, lane / max(lanes - 1, 1)
-    return (lane + 0.5) / lanes, component / max(components - 1, 1)
-
-
-def pin_array(plan: Plan, netlist_file: Path) -> int:
-    """Give the array's cells in Yosys's netlist the nearest free sites. Counts the pinned RAMs."""
-    if plan.dense or plan.config.lanes * plan.geometry.components < _LEAST_MULTIPLIERS:
-        return 0
+def pin_blocks(device: Device, netlist_file: Path) -> None:
+    """Rewrites Yosys's netlist, which must fit the device."""
     netlist = json.loads(netlist_file.read_text())
     cells = next(m for m in netlist["modules"].values() if m["attributes"].get("top"))["cells"]
-    wanted: dict[str, dict[str, tuple[float, float]]] = {kind: {} for kind in _SITES}
-    for name, cell in cells.items():
-        if cell["type"] in _SITES and (place := _grid_place(plan, name)):
-            wanted[cell["type"]][name] = place
-    share = min(_SPREAD * max(len(wanted[kind]) / len(_SITES[kind]) for kind in _SITES), 1)
-    height = (14, 62) if plan.bil else (10, 48)
-    for kind, places in wanted.items():
-        sites = np.array([site[:2] for site in _SITES[kind]])
-        scale = share * (sites[:, 0].max() - _TILES[0]), height[1]
-        targets = np.reshape(list(places.values()), (-1, 1, 2)) * scale + (_TILES[0], height[0])
-        _, chosen = linear_sum_assignment(((targets - sites) ** 2).sum(axis=2))
-        for name, site in zip(places, chosen, strict=True):
-            cells[name]["attributes"]["BEL"] = "X{}/Y{}/{}".format(*_SITES[kind][site])
+    blocks = [cell for cell in cells.values() if cell["type"] in (MULTIPLIER, BLOCK_RAM)]
+    logic = [cell for cell in cells.values() if cell["type"] not in (MULTIPLIER, BLOCK_RAM)]
+    sites = device.sites
+    kinds = np.array([site.cell == BLOCK_RAM for site in sites])
+    free = [list(np.flatnonzero(kinds == kind)) for kind in (False, True)]
+    starts = [free[block["type"] == BLOCK_RAM].pop() for block in blocks]
+    # An empty site holds a block with no springs, so that every move is a swap.
+    springs = np.zeros((len(sites), len(sites)))
+    springs[np.ix_(starts, starts)] = _stiffness(blocks, logic)
+    places = np.array([(site.x, site.y) for site in sites], float)
+    ends = _anneal(springs, np.abs(places[:, None] - places).sum(axis=2) ** 2, kinds)
+    for block, end in zip(blocks, ends[starts], strict=True):
+        block["attributes"]["BEL"] = "X{0.x}/Y{0.y}/{0.name}".format(sites[end])
     netlist_file.write_text(json.dumps(netlist))
-    return len(wanted["DP16KD"])
+
+
+def _stiffness(blocks: list[Any], logic: list[Any]) -> np.ndarray:
+    """[block, block]: the Schur complement of the Laplacian of cells and nets."""
+    pins = [
+        (index, net, _REGISTER_STIFFNESS if cell["type"] == "TRELLIS_FF" else 1)
+        for index, cell in enumerate(blocks + logic)
+        for net in {bit for bits in cell["connections"].values() for bit in bits}
+        if isinstance(net, int)
+    ]
+    cells, nets, weights = zip(*pins, strict=True)
+    wires = sparse.csc_array((weights, (cells, nets)))
+    wires = wires[:, np.diff(wires.indptr) < _MOST_PINS]
+    graph = sparse.block_array([[None, wires], [wires.T, None]])
+    laplacian = (sparse.diags_array(graph.sum(axis=0) + 1e-6) - graph).tocsc()
+    count = len(blocks)
+    pulls = laplacian[count:, :count].toarray()
+    settled = splu(
+        laplacian[count:, count:],
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0,
+        options={"SymmetricMode": True},
+    ).solve(pulls)
+    stiffness = pulls.T @ settled
+    np.fill_diagonal(stiffness, 0)
+    return stiffness
+
+
+@njit(cache=True, fastmath=True)
+def _anneal(springs: np.ndarray, stretch: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """The site of each block, which starts at the site of its own number."""
+    np.random.seed(0)
+    count = len(springs)
+    site, swaps = np.arange(count), _SWAPS_PER_PAIR * count**2
+    hottest = (springs * stretch).sum() / count / 4
+    for swap in range(swaps):
+        a, b = np.random.randint(count), np.random.randint(count)
+        if a == b or kinds[a] != kinds[b]:
+            continue
+        from_a, from_b = stretch[site[a]], stretch[site[b]]
+        cost = 2 * springs[a, b] * from_a[site[b]]
+        for other in range(count):
+            further = from_b[site[other]] - from_a[site[other]]
+            cost += (springs[a, other] - springs[b, other]) * further
+        if cost < -hottest * _COOLING ** (swap / swaps) * np.log(np.random.random()):
+            site[a], site[b] = site[b], site[a]
+    return site

@@ -25,6 +25,7 @@ smtbmc --nomem --unroll --nopresat z3 -- --logic QF_BV
 read_rtlil design.il
 prep -flatten -top top
 delete -output
+setattr -unset keep
 opt -fast
 [files]
 design.il

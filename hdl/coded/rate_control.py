@@ -12,7 +12,7 @@ from codec.rate_control import CREDIT_LINES, OVERHEAD_WORDS, SETTLING_LINES, WOR
 from codec.settings import MAX_BUDGET, MAX_STEP
 from hdl.coded.pipeline import leading_one, pick, shift_and_add
 from hdl.coded.store import summary_layout
-from hdl.parts.pipeline import delay, span, state, watch
+from hdl.parts.pipeline import delay, less, span, state, watch
 from hdl.plan import Plan
 
 CHOICE_CLOCKS = 16
@@ -115,11 +115,11 @@ class RateControl(wiring.Component):
 
 
 def _most(m: Module, a: Any, b: Any) -> Any:
-    return delay(m, Mux(delay(m, a > b), a, b))
+    return delay(m, Mux(delay(m, less(b, a)), a, b))
 
 
 def _least(m: Module, a: Any, b: Any) -> Any:
-    return delay(m, Mux(delay(m, a < b), a, b))
+    return delay(m, Mux(delay(m, less(a, b)), a, b))
 
 
 def _times(value: Value, factor: int) -> Any:

@@ -11,11 +11,11 @@ from codec.geometry import LATENT_BITS
 from hdl.coded.context_model import LEAST_ROW_CLOCKS
 from hdl.coded.pipeline import Pipeline
 from hdl.parts.pipeline import delay, pulse, span, state, watch
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.ram import SpreadRam
 from hdl.plan import Plan
 from hdl.stages.coder import CODER_SETTINGS, latent_layout, stripe_layout
 
-READ_CLOCKS = RAM_CLOCKS + 3
+READ_CLOCKS = 1 + SpreadRam.clocks
 
 
 def summary_layout(plan: Plan) -> data.StructLayout:
@@ -65,7 +65,7 @@ class Store(wiring.Component):
         m = Module()
         plan, latents = self._plan, self._plan.geometry.latents
         size = plan.positions * latents
-        m.submodules.ram = ram = Ram(signed(LATENT_BITS), 2 * size, plan.config.primitives)
+        m.submodules.ram = ram = SpreadRam(signed(LATENT_BITS), 2 * size, plan.config.primitives)
 
         valid = pulse(m, self.i.valid)
         new = delay(m, self.i.p)
@@ -81,8 +81,7 @@ class Store(wiring.Component):
                 position.eq(Mux(new.first, 0, position + new_position)),
                 large.eq(Mux(new.first, 0, large) | top_bits),
             ]
-        write = Cat(half, address), delay(m, new.value), pulse(m, valid)
-        m.d.comb += ram.write(*(delay(m, part) for part in write))
+        m.d.comb += ram.write(Cat(half, address), delay(m, new.value), pulse(m, valid))
 
         arrived = pulse(m, valid & new.last)
         arriving = Signal()
@@ -114,10 +113,7 @@ class Store(wiring.Component):
         place = state(span(size))
         with m.If(self.read):
             m.d.sync += place.eq(Mux(self.first, self.index, place + latents))
-        m.d.comb += [
-            ram.read_address.eq(delay(m, Cat(oldest.half, place))),
-            self.latent.eq(delay(m, ram.read_data)),
-        ]
+        m.d.comb += [ram.read_address.eq(Cat(oldest.half, place)), self.latent.eq(ram.read_data)]
         return m
 
 

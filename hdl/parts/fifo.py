@@ -10,10 +10,11 @@ from amaranth.utils import ceil_log2
 
 from hdl.config import Primitives
 from hdl.parts.pipeline import delay, pulse
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.ram import Ram, SpreadRam
 
 # Entries that can be written between the one that fills a queue and `full` rising.
 _WARNING_CLOCKS = 2
+_MOST_NEAR_ROWS = 512
 
 
 def queue_rows(depth: int, slack: int) -> int:
@@ -86,19 +87,20 @@ class DeepFifo(Queue):
     """A queue in block RAM, with a Fifo behind it to hide the read latency."""
 
     def __init__(self, shape: Any, primitives: Primitives, *, slack: int, depth: int) -> None:
-        self._primitives = primitives
-        self.head = Fifo(shape, slack=RAM_CLOCKS + 1)
         super().__init__(shape, slack=slack, depth=depth)
+        ram = SpreadRam if self.rows > _MOST_NEAR_ROWS else Ram
+        self._entries = ram(shape, self.rows, primitives)
+        self.head = Fifo(shape, slack=ram.clocks + 1)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.entries = entries = Ram(self._shape, self.rows, self._primitives)
+        m.submodules.entries = entries = self._entries
         m.submodules.head = head = self.head
         wiring.connect(m, head.o, wiring.flipped(self.o))
         m.d.comb += [
             *entries.write(self.written, self.i.payload, self.i.valid),
             entries.read_address.eq(self.read),
-            head.i.valid.eq(pulse(m, self.waiting & ~head.full, RAM_CLOCKS + 1)),
+            head.i.valid.eq(pulse(m, self.waiting & ~head.full, entries.clocks + 1)),
             head.i.payload.eq(delay(m, entries.read_data)),
         ]
         self._count(m, ~head.full)

@@ -8,7 +8,7 @@ from amaranth.hdl import Module, Mux, Shape, Signal, Value, signed
 from hdl.config import Primitives
 from hdl.parts import ecp5
 from hdl.parts.pipeline import delay, state, tree, tree_clocks
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.ram import Ram
 
 MULTIPLY_CLOCKS = 3
 WEIGHT_BITS = 8
@@ -58,7 +58,8 @@ def accumulate(m: Module, shape: Shape, term: Value, *, valid: Value, first: Val
     return total
 
 
-SUMS_LEAD = RAM_CLOCKS + 1
+def sums_lead(ram: type[Ram] = Ram) -> int:
+    return ram.clocks + 1
 
 
 def running_sum(
@@ -72,16 +73,17 @@ def running_sum(
     depth: int,
     primitives: Primitives,
     name: str,
+    ram: type[Ram] = Ram,
 ) -> list[Value]:
     """Add each term to a sum of its own at `address` in RAM, and give the totals a clock later.
 
-    The other arguments come SUMS_LEAD clocks before the terms.
+    The other arguments come sums_lead(ram) clocks before the terms.
     """
-    afresh = delay(m, first, RAM_CLOCKS)
-    write_address, write_enable = delay(m, address, SUMS_LEAD + 1), delay(m, valid, SUMS_LEAD + 1)
+    afresh = delay(m, first, ram.clocks)
+    write_address, write_enable = (delay(m, part, sums_lead(ram) + 1) for part in (address, valid))
     totals = [state(shape) for _ in terms]
     for index, (term, total) in enumerate(zip(terms, totals, strict=True)):
-        m.submodules[f"{name}_{index}"] = sums = Ram(shape, depth, primitives)
+        m.submodules[f"{name}_{index}"] = sums = ram(shape, depth, primitives)
         m.d.comb += [*sums.write(write_address, total, write_enable), sums.read_address.eq(address)]
         m.d.sync += total.eq(delay(m, Mux(afresh, 0, sums.read_data)) + term)
     return totals

@@ -7,10 +7,11 @@ from amaranth.hdl import Cat, Const, Module, Shape, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
 from hdl.config import Primitives
 from hdl.parts import ecp5
-from hdl.parts.pipeline import choose, delay, replica, span
+from hdl.parts.pipeline import choose, delay, replica, select, span, tree_clocks
 
 RAM_CLOCKS = 2
 CELL_BITS = ecp5.BYTE_BITS
@@ -23,6 +24,8 @@ class Ram(wiring.Component):
     A write can be read from the next clock on. Reading a row in the clock that writes it gives
     nothing that can be relied on. With `cells`, every 9 bits have a write enable of their own.
     """
+
+    clocks = RAM_CLOCKS
 
     def __init__(
         self,
@@ -111,6 +114,39 @@ class Ram(wiring.Component):
         if len(tiers) > 1:
             tiers = [choose(delay(m, self.read_address[row_bits:], RAM_CLOCKS), tiers)]
         m.d.comb += self.read_data.eq(tiers[0])
+
+
+class SpreadRam(Ram):
+    """For a store that may take dozens of blocks, far apart: each tier of rows has its own control.
+
+    `read_data` follows by `clocks`. An address past the end reads some other row.
+    """
+
+    _TIER_ROWS, _MOST_TIERS = 2048, 16
+    clocks = 1 + RAM_CLOCKS + tree_clocks(_MOST_TIERS, 4)
+
+    def __init__(self, shape: Any, depth: int, primitives: Primitives) -> None:
+        super().__init__(shape, depth, primitives)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        rows = max(self._TIER_ROWS, (1 << ceil_log2(self._depth)) // self._MOST_TIERS)
+        row_bits, outputs = ceil_log2(rows), []
+        for index, top in enumerate(range(0, self._depth, rows)):
+            bits = span(min(rows, self._depth - top)).width
+            m.submodules[f"tier_{index}"] = tier = Ram(self._width, 1 << bits, self._primitives)
+            writes = self.write_enable & (self.write_address >> row_bits == index)
+            write = self.write_address[:bits], Value.cast(self.write_data), writes
+            m.d.comb += [
+                *tier.write(*(replica(m, part) for part in write)),
+                tier.read_address.eq(replica(m, self.read_address[:bits])),
+            ]
+            outputs.append(tier.read_data)
+        spare = tree_clocks(self._MOST_TIERS, 4) - tree_clocks(len(outputs), 4)
+        if len(outputs) > 1:
+            outputs = [select(m, delay(m, self.read_address[row_bits:], 1 + RAM_CLOCKS), outputs)]
+        m.d.comb += self.read_data.eq(delay(m, outputs[0], spare))
+        return m
 
 
 LANE_RAM_CLOCKS = 1 + RAM_CLOCKS

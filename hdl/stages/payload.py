@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from codec.payload import MAX_NOTES_PER_LINE, NOTE_FOLLOWS_ANOTHER
 from codec.pilots import MAX_WORDS
 from hdl.parts.pipeline import delay, pulse, span, state
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.ram import RAM_CLOCKS, SpreadRam
 from hdl.plan import Plan
 from hdl.stages.coder import WORD_BITS
 from hdl.stages.notes import note_address_layout, note_layout
@@ -17,7 +17,7 @@ from hdl.stages.pilots import pilot_length
 from hdl.stages.records import part_flow, record_layout
 from hdl.stages.tags import flow
 
-PAYLOAD_CLOCKS = 4 + RAM_CLOCKS
+PAYLOAD_CLOCKS = 1 + SpreadRam.clocks
 SIZE_CLOCKS = 5
 
 
@@ -62,14 +62,12 @@ class Payload(wiring.Component):
             }
         )
 
-    def _store(self, m: Module, words: Ram) -> None:
+    def _store(self, m: Module, words: SpreadRam) -> None:
         index, slot = state(span(self._plan.data_words)), delay(m, self.coded_slot)
         with m.If(self.i.valid):
             m.d.sync += index.eq(Mux(self.i.p.first, 0, index + 1))
         m.d.comb += [
-            *words.write(
-                delay(m, Cat(slot, index)), delay(m, self.i.p.word, 2), pulse(m, self.i.valid, 2)
-            ),
+            *words.write(Cat(slot, index), delay(m, self.i.p.word), pulse(m, self.i.valid)),
             self.data.valid.eq(pulse(m, self.end, 2)),
             self.data.p.slot.eq(delay(m, slot)),
             self.data.p.part.words.eq(delay(m, index + 1)),
@@ -80,7 +78,7 @@ class Payload(wiring.Component):
         m = Module()
         plan, port, record = self._plan, self.port, self.record
         length = pilot_length(plan)
-        m.submodules.words = words = Ram(
+        m.submodules.words = words = SpreadRam(
             WORD_BITS, plan.slots * plan.data_words, plan.config.primitives
         )
         self._store(m, words)
@@ -119,7 +117,7 @@ class Payload(wiring.Component):
         m.d.sync += port.starved.eq(behind & (past_data >= -6))
 
         m.d.comb += [
-            words.read_address.eq(delay(m, Cat(self.slot, Mux(past_data[-1], delay(m, at), 0)), 2)),
+            words.read_address.eq(Cat(self.slot, at)),
             self.pilot_index.eq(delay(m, Mux(in_hand, sent, 0))),
             self.note_address.slot.eq(self.slot),
             self.note_address.index.eq(delay(m, past_pilot)),

@@ -7,8 +7,9 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.geometry import TAPS
-from hdl.parts.mac import SUMS_LEAD, accumulate, dot, dot_clocks, running_sum, sum_shape
+from hdl.parts.mac import accumulate, dot, dot_clocks, running_sum, sum_shape, sums_lead
 from hdl.parts.pipeline import busy_for, choose, delay, pulse, span, state
+from hdl.parts.ram import Ram, SpreadRam
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import SUM_LOOP_CLOCKS, Plan
 from hdl.stages.spectral import channel_shape
@@ -119,16 +120,20 @@ class Spatial(wiring.Component):
         ]
 
         row, address = self._addresses(m, work, valid)
-        wait = WINDOW_CLOCKS - TABLE_CLOCKS
+        # The weights come a clock early, since their RAM may be far from the multipliers.
+        wait = WINDOW_CLOCKS - TABLE_CLOCKS - 1
         work, valid = delay(m, work, wait), pulse(m, valid, wait)
         row, address = delay(m, row, wait - 1), delay(m, address, wait - 1)
         m.submodules.weights = table = self.tables[0]
         m.d.comb += table.read(row, work.position.line.bank, valid)
-        weights, terms = table.values("spatial_weight"), TAPS * plan.window_lanes
+        weights = [delay(m, weight) for weight in table.values("spatial_weight")]
 
-        wait = TABLE_CLOCKS + dot_clocks(terms) + 1 - SUMS_LEAD
+        # A position's sums are read again no sooner than its other rounds have passed.
+        ram = SpreadRam if plan.rounds > sums_lead(SpreadRam) + 2 else Ram
+        terms, lead = TAPS * plan.window_lanes, sums_lead(ram)
+        wait = TABLE_CLOCKS + dot_clocks(terms) + 2 - lead
         early, early_valid = delay(m, work, wait), pulse(m, valid, wait)
-        work, valid = delay(m, early, SUMS_LEAD - 1), pulse(m, early_valid, SUMS_LEAD - 1)
+        work, valid = delay(m, early, lead - 1), pulse(m, early_valid, lead - 1)
         line_sums = []
         for engine in range(plan.engines):
             taps = window.taps[0 if plan.dense else engine]
@@ -150,6 +155,7 @@ class Spatial(wiring.Component):
             depth=plan.positions * plan.rounds,
             primitives=primitives,
             name="sums",
+            ram=ram,
         )
 
         out = self.o.p

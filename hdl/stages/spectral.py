@@ -16,6 +16,7 @@ from hdl.stages.tags import channel_marks, count_shape, flow, tag_layout
 
 # From a tag to its values at the multipliers.
 MULTIPLIER_CLOCKS = REPAIR_CLOCKS + 1
+_COMPONENTS_TOGETHER = 8  # The multipliers that one register can reach in time.
 
 
 def channel_shape(plan: Plan) -> Shape:
@@ -55,14 +56,14 @@ class Spectral(wiring.Component):
             }
         )
 
-    def operands(self, m: Module, row: Value, lead: int = 0) -> tuple[Any, list[Value]]:
-        """The values, MULTIPLIER_CLOCKS after their tag, and `lead` clocks sooner their weights."""
+    def weights(self, m: Module, row: Value, lead: int = 0) -> list[Value]:
+        """That row, MULTIPLIER_CLOCKS after its tag, less `lead`."""
         m.submodules.weights = self._weights
         wait = MULTIPLIER_CLOCKS - TABLE_CLOCKS - lead
         m.d.comb += self._weights.read(
             delay(m, row, wait), delay(m, self.i.p.line.bank, wait), pulse(m, self.i.valid, wait)
         )
-        return replica(m, self.values), self._weights.values("spectral_weight")
+        return self._weights.values("spectral_weight")
 
     def emit(self, m: Module, marks: Any, valid: Value, total: Value) -> None:
         """Scale one component's sum, which comes TABLE_CLOCKS after its marks."""
@@ -107,7 +108,7 @@ class SpectralBip(Spectral):
         m = Module()
         plan, place = self.plan, self.i.p.place
         components = plan.geometry.components
-        values, weights = self.operands(m, place.step)
+        weights = self.weights(m, place.step)
         term_clocks = MULTIPLIER_CLOCKS + dot_clocks(plan.config.lanes)
         valid = pulse(m, self.i.valid, term_clocks - 1)
         first = delay(m, place.first_step, term_clocks - 1)
@@ -115,7 +116,11 @@ class SpectralBip(Spectral):
         loads = pulse(m, ends, term_clocks)
 
         leaving = [state(self.sum_shape) for _ in range(components)]
+        # Yosys merges the replicas in a module that has primitives of its own.
+        m.submodules.copies = copies = Module()
         for component, own in enumerate(leaving):
+            if component % _COMPONENTS_TOGETHER == 0:
+                values = replica(copies, self.values)
             own_weights, name = weights[component::components], f"products_{component}"
             term = dot(m, list(values), own_weights, plan.config.primitives, name)
             total = accumulate(

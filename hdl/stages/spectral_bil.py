@@ -4,14 +4,14 @@ from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, Value
 
-from hdl.parts.mac import MULTIPLY_CLOCKS, SUMS_LEAD, multiply, running_sum
+from hdl.parts.mac import MULTIPLY_CLOCKS, multiply, running_sum, sums_lead
 from hdl.parts.pipeline import choose, delay, pulse, replica, select, span, state, tree_clocks
 from hdl.parts.ram import RAM_CLOCKS, Ram
 from hdl.parts.table import TABLE_CLOCKS
 from hdl.stages.spectral import MULTIPLIER_CLOCKS, Spectral
 
 _TERM_CLOCKS = MULTIPLIER_CLOCKS + MULTIPLY_CLOCKS
-_LEAD = SUMS_LEAD + 1
+_LEAD = sums_lead() + 1
 _TOGETHER = 4  # Components of one lane that lie close enough to share their control.
 
 
@@ -56,7 +56,7 @@ class SpectralBil(Spectral):
     ) -> tuple[Value, int]:
         """Runs the array. Gives the finished sum that is asked for, and its latency."""
         plan, components = self.plan, self.plan.geometry.components
-        values, shared = self.operands(m, self.i.p.place.group, lead=2)
+        values, shared = replica(m, self.values), self.weights(m, self.i.p.place.group, lead=2)
         shared, step = [delay(m, weight) for weight in shared], delay(m, step)
         component = delay(m, component, 1 + RAM_CLOCKS)
         starts = range(0, components, _TOGETHER)
