@@ -18,6 +18,7 @@ MANTISSA_RANGE = (1, 11)
 CONTEXTS = 256
 MAX_LOW_BITS = 10
 CHANCE_BITS = 13
+THRIFT_SHIFT = 4
 
 
 def tensor_shapes(geometry: Geometry) -> dict[str, tuple[int, ...]]:
@@ -60,7 +61,6 @@ class Encoder:
             "mantissa_bits": MANTISSA_RANGE,
             "least_lines": (1, self.geometry.lines),
             "predicted": (0, 1),
-            "rounding": (0, 8),
             "first_step": (0, MAX_STEP),
             "low_bits": (0, MAX_LOW_BITS),
             "chance_of_one": (4, 1 << (CHANCE_BITS - 1)),
@@ -69,6 +69,10 @@ class Encoder:
         for name in ranges.keys() & shapes.keys():
             check_array(name, self.tensors[name], shapes[name], *ranges[name])
         if self.geometry.coded:
+            thrift, rounding = np.divmod(self.tensors["rounding"], 1 << THRIFT_SHIFT)
+            check_array("rounding", rounding, shapes["rounding"], 0, 8)
+            check_array("thrift", thrift, shapes["rounding"], 0, 8)
+            check_array("rounding less thrift", rounding - thrift, shapes["rounding"], 0, 8)
             both = self.tensors["chance_of_one"].astype(np.int64) + self.tensors["chance_of_more"]
             check_array("the chances' sum", both, (CONTEXTS,), 0, 1 << (CHANCE_BITS - 1))
         _ = self.layers

@@ -5,6 +5,9 @@ latent 0 at every position, then latent 1, and so on. Models list their latents 
 data that is cut short loses the least. A stripe of fewer lines than a latent's `least_lines` leaves
 that latent out.
 
+A latent that is nearly halfway between two values takes the one that is cheaper to send. That is
+the encoder's affair alone: see `_choose`.
+
 Each quantised value is sent as it is, or as its change from the position before, whichever has
 lately been smaller. The context is the recent size of this latent's values, and of the latents
 above it at this position. It selects a number of `low_bits`, and the chances that the magnitude
@@ -18,7 +21,7 @@ import numpy as np
 from numba import njit
 
 from codec.bits import WORD_BYTES, add_bits, bit_length, read_bits
-from codec.encoder import CHANCE_BITS, Encoder
+from codec.encoder import CHANCE_BITS, THRIFT_SHIFT, Encoder
 
 STEP_BITS = 8
 STEPS_PER_OCTAVE = 8
@@ -31,6 +34,7 @@ MOST_BITS_PER_LATENT = 32
 FIRST_ACTIVITY = 80
 FIRST_LEANING = 4
 MOST_LEANING = 8
+QUIET_ZEROS = 3
 
 
 def step_size(step: np.ndarray | int) -> np.ndarray:
@@ -48,6 +52,34 @@ def _quantise(latent: int, step: int, rounding: int) -> int:
     """`rounding` is in sixteenths of a step. Below 8 it favours zero, which is cheap to send."""
     magnitude = ((abs(latent) * (16 - (step & 7)) >> (step >> 3)) + rounding) >> 4
     return -magnitude if latent < 0 else magnitude
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _choose(latent: int, step: int, predicted: int, rounding: int, before: int, zeros: int) -> int:
+    """`rounding` is the table's, whose upper bits are a thrift in sixteenths of a step.
+
+    A predicted latent goes that much out of its way towards the value `before` it. Any other goes
+    that much more towards zero after QUIET_ZEROS `zeros`, where a lone value costs the most.
+    """
+    thrift, rounding = rounding >> THRIFT_SHIFT, rounding & (1 << THRIFT_SHIFT) - 1
+    if not predicted:
+        return _quantise(latent, step, rounding - thrift if zeros >= QUIET_ZEROS else rounding)
+    inner = _quantise(latent, step, rounding - thrift)
+    outer = _quantise(latent, step, rounding + thrift)
+    return max(inner, outer) if before >= max(inner, outer) else min(inner, outer)
+
+
+@njit(cache=True, nogil=True)
+def quantise_stripes(latents: np.ndarray, step: int, rows: np.ndarray) -> np.ndarray:
+    """The values that the ground gets for latents[stripe, position, latent], as training needs."""
+    values = np.empty_like(latents)
+    for stripe in range(len(latents)):
+        for latent, (_, predicted, rounding) in enumerate(rows):
+            value, zeros = 0, QUIET_ZEROS
+            for position, exact in enumerate(latents[stripe, :, latent]):
+                value = _choose(exact, step, predicted, rounding, value, zeros)
+                values[stripe, position, latent], zeros = value, 0 if value else zeros + 1
+    return values
 
 
 def _half_octaves(value: int) -> int:
@@ -95,8 +127,10 @@ def model_stripe(
         if least_lines > lines:
             continue
         before, leaning = 0, FIRST_LEANING if predicted else -FIRST_LEANING
+        zeros = QUIET_ZEROS
         for position in range(positions):
-            value = _quantise(latents[position, latent], step, rounding)
+            value = _choose(latents[position, latent], step, predicted, rounding, before, zeros)
+            zeros = 0 if value else zeros + 1
             sent = value - before if leaning > 0 else value
             values[count], contexts[count] = sent, _context(row, columns[position])
             count += 1

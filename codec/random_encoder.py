@@ -8,6 +8,7 @@ from codec.encoder import (
     CONTEXTS,
     MANTISSA_RANGE,
     MAX_LOW_BITS,
+    THRIFT_SHIFT,
     Encoder,
     tensor_shapes,
 )
@@ -46,7 +47,8 @@ def random_encoder(geometry: Geometry, seed: int = 0, *, extreme: bool = False) 
     if geometry.coded:
         tensors["least_lines"] = between(1, geometry.lines, latents)
         tensors["predicted"] = between(0, 1, latents)
-        tensors["rounding"] = between(0, 8, latents)
+        thrift, rounding = np.sort(between(0, 8, (2, latents)), axis=0)
+        tensors["rounding"] = thrift << THRIFT_SHIFT | rounding
         tensors["first_step"] = between(40, 140, 1)
         tensors["low_bits"] = between(0, MAX_LOW_BITS, CONTEXTS) * between(0, 1, CONTEXTS)
         for name in ("chance_of_one", "chance_of_more"):

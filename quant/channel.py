@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 from codec.compander import ERROR_VARIANCE
-from codec.encoder import Encoder
+from codec.encoder import THRIFT_SHIFT, Encoder
+from codec.entropy import coder_tables, quantise_stripes, step_size
 from codec.packets import OVERHEAD_BYTES
 
 BPS_RANGE = (0.01, 0.3)
 BITS_PER_NONZERO = 5.5  # Nearly the same at every rate, so a count of them foretells the size.
 DEAD_ZONE = 0.625
 EDGE_SOFTNESS = 0.08
+FINE_STEP = 64  # Latents are scaled to this step, so that any size of step can be imitated.
 HEADER_BITS_PER_POSITION = 8 * OVERHEAD_BYTES / 32
 
 
@@ -25,7 +27,7 @@ class Sent(NamedTuple):
 
 class Channel:
     def __init__(self, encoder: Encoder, noise_db: float | None = None) -> None:
-        self._geometry, self._noise_db = encoder.geometry, noise_db
+        self._encoder, self._geometry, self._noise_db = encoder, encoder.geometry, noise_db
         self._tables = {name: torch.tensor(table) for name, table in encoder.tensors.items()}
 
     def __call__(self, latents: Tensor, random: np.random.Generator) -> Sent:
@@ -57,8 +59,9 @@ class Channel:
         )
         size = steps.view(-1, 1, 1, 1)
         scaled = latents / size
-        rounding = self._tables["rounding"].to(latents.device) / 16
-        rounded = scaled.sign() * (scaled.abs() + rounding).floor()
+        rounding = self._tables["rounding"].to(latents.device) % (1 << THRIFT_SHIFT) / 16
+        whole = (scaled.detach() * float(step_size(FINE_STEP))).round().int().flatten(0, 1)
+        rounded = quantise_stripes(whole.cpu().numpy(), FINE_STEP, coder_tables(self._encoder).rows)
         soft = scaled * _passes(scaled, rounding)
         sent = self._sent(scaled)
         # A latent's magnitudes in one crop are taken to be geometric, with a sign for each nonzero.
@@ -66,7 +69,7 @@ class Channel:
         mean = (nonzero * sent.abs().clamp(min=1)).mean(dim=(1, 2)) + 1e-3
         entropy = (1 + mean) * torch.log2(1 + mean) - mean * torch.log2(mean)
         return Sent(
-            (soft + (rounded - soft).detach()) * size,
+            (soft + (torch.from_numpy(rounded).to(soft).view_as(soft) - soft).detach()) * size,
             steps[:, None].expand(latents.shape[:2]),
             (entropy + nonzero.mean(dim=(1, 2))).sum(dim=1) + HEADER_BITS_PER_POSITION,
         )

@@ -7,14 +7,15 @@ import torch
 from torch import Tensor
 
 from codec.convolution import MAX_SHIFT, MAX_WEIGHT
-from codec.encoder import CONTEXTS, Encoder
+from codec.encoder import CONTEXTS, THRIFT_SHIFT, Encoder
 from codec.geometry import COMPONENT_BITS, LATENT_BITS, signed_range
 from quant.design import Kernels
 from quant.ranges import Interval, count_bounds, output_bounds, overshoot, sum_bounds
 
 LARGEST_WEIGHT = 116  # Leaves training some room below 127.
 REPAIR_FLOOR_SHARE = 1 / 1024
-DEAD_ZONE_ROUNDING = 6
+PREDICTED_ROUNDING = 2 << THRIFT_SHIFT | 8
+DEAD_ZONE_ROUNDING = 3 << THRIFT_SHIFT | 6
 
 
 def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) -> Encoder:
@@ -39,7 +40,7 @@ def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) ->
     if geometry.coded:
         along = torch.zeros(len(spatial)) if kernels.along_track is None else kernels.along_track
         tensors |= {"least_lines": along + 1, "predicted": predicted}
-        tensors["rounding"] = torch.where(predicted > 0, 8, DEAD_ZONE_ROUNDING)
+        tensors["rounding"] = torch.where(predicted > 0, PREDICTED_ROUNDING, DEAD_ZONE_ROUNDING)
         tensors |= {"first_step": torch.zeros(1), "low_bits": torch.zeros(CONTEXTS)}
         tensors |= dict.fromkeys(["chance_of_one", "chance_of_more"], torch.full((CONTEXTS,), 4))
     else:

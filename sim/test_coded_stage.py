@@ -99,7 +99,7 @@ def random_scene(random, bench, scene, stripes):
 
 def test_scenes_of_any_width_and_settings(small):
     random = np.random.default_rng(3)
-    stripes = [s for n in range(10) for s in random_scene(random, small, n, 1 + n % 4)]
+    stripes = [s for n in range(24) for s in random_scene(random, small, n, 1 + n % 4)]
     run = check(small, stripes, gaps=random)
     assert {result.truncated for result in run.results} == {False, True}
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtcs
-from codec.entropy import Tables, least_step, step_size
+from codec.entropy import Tables, least_step, quantise_stripes, step_size
 from codec.geometry import Geometry
 from codec.packets import OVERHEAD_BYTES, read_packet, split_packets
 from codec.payload import split_payload
@@ -31,11 +31,34 @@ def test_the_coder_is_lossless_and_counts_its_own_bits(seed, positions, step, li
     step = max(step, least_step(latents))
     data = tables.pack(latents, step, lines)
     assert len(data) == -(-tables.bits(latents, step, lines) // 32) * 4
-    least_lines, _, rounding = tables.rows.T
-    expected = np.sign(latents) * np.floor(np.abs(latents) / step_size(step) + rounding / 16 + 1e-9)
-    assert (
-        tables.unpack(data, positions, lines, truncated=False) == expected * (least_lines <= lines)
-    ).all()
+    expected = quantise_stripes(latents[None], step, tables.rows)[0] * (tables.rows[:, 0] <= lines)
+    assert (tables.unpack(data, positions, lines, truncated=False) == expected).all()
+
+
+@given(st.integers(0, 999), st.integers(0, 150))
+def test_thrift_moves_a_threshold_by_no_more_than_its_size(seed, step):
+    rows, latents = Tables(random_encoder(GEOMETRY, seed)).rows, heavy_tailed(seed, 30)
+    values = quantise_stripes(latents[None], step, rows)[0] * np.where(latents < 0, -1, 1)
+    thrift, rounding = np.divmod(rows[:, 2], 16)
+    least, most = (
+        np.floor(np.abs(latents) / step_size(step) + sixteenths / 16 + 1e-9)
+        for sixteenths in (rounding - thrift, rounding + thrift * rows[:, 1])
+    )
+    assert ((least <= values) & (values <= most)).all()
+
+
+@pytest.mark.parametrize(
+    ("predicted", "rounding", "latents", "values"),
+    [
+        (1, 0x08, [48, 57, 39, 59, -57, -39], [3, 4, 2, 4, -4, -2]),
+        (1, 0x28, [48, 57, 39, 59, -57, -39], [3, 3, 3, 4, -3, -3]),
+        (0, 0x06, [11, 14, 0, 0, -11, 0, 0, 0, 11], [1, 1, 0, 0, -1, 0, 0, 0, 1]),
+        (0, 0x36, [11, 14, 0, 0, -11, 0, 0, 0, 11], [0, 1, 0, 0, -1, 0, 0, 0, 0]),
+    ],
+)
+def test_thrift_holds_a_level_and_drops_lone_values(predicted, rounding, latents, values):
+    rows = np.array([[1, predicted, rounding]])
+    assert quantise_stripes(np.reshape(latents, (1, -1, 1)), 32, rows).ravel().tolist() == values
 
 
 @given(st.integers(0, 999), st.floats(0, 1))

@@ -9,7 +9,7 @@ from amaranth.lib import wiring
 from codec.encoder import CHANCE_BITS, MAX_LOW_BITS
 from codec.entropy import CLOSING_BITS, STEP_BITS
 from hdl.coded.carries import Carries
-from hdl.coded.context_model import LEAST_ROW_CLOCKS, find_context, predict, quantise
+from hdl.coded.context_model import LEAST_ROW_CLOCKS, choose_value, find_context, predict, quantise
 from hdl.coded.fraction import RAW_WORD, Fraction
 from hdl.coded.pipeline import Pipeline
 from hdl.coded.range_coder import narrow_span, split_value
@@ -117,12 +117,13 @@ class CodedCoder(Coder):
             TABLE_CLOCKS,
             least_lines=quantisers.values("least_lines")[0][: len(self.stripe.lines)],
             predicted=quantisers.values("predicted")[0][0],
-            rounding=quantisers.values("rounding")[0][:4],
+            rounding=quantisers.values("rounding")[0],
         )
         p.wait(READ_CLOCKS - TABLE_CLOCKS, latent=store.latent)
         p.clock(valid=p.valid & (p.least_lines <= delay(m, store.summary.stripe.lines)))
 
         quantise(p, rate.step)
+        choose_value(p, clear)
         predict(p)
         find_context(p, clear, self.plan)
         m.d.comb += contexts.read(p.context, bank, p.valid)

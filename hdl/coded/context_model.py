@@ -5,41 +5,72 @@ Each function adds stages to a pipeline that takes one latent a clock, or none, 
 pulses before each pass, when the pipeline is empty.
 """
 
-from amaranth.hdl import Cat, Const, Mux, Value
+from amaranth.hdl import Cat, Const, Mux, Signal, Value
 
-from codec.entropy import FIRST_ACTIVITY, FIRST_LEANING, MOST_LEANING, QUANTISED_BITS
+from codec.encoder import THRIFT_SHIFT
+from codec.entropy import FIRST_ACTIVITY, FIRST_LEANING, MOST_LEANING, QUANTISED_BITS, QUIET_ZEROS
 from codec.geometry import LATENT_BITS
 from hdl.coded.pipeline import Pipeline, leading_one, pick
-from hdl.parts.pipeline import delay, span, state
+from hdl.parts.pipeline import delay, less, span, state
 from hdl.parts.ram import RAM_CLOCKS, Ram
 from hdl.plan import Plan
 
 MAGNITUDE_BITS = QUANTISED_BITS + 2  # Of a change between two quantised values.
 ACTIVITY_BITS = (16 * 2 * MAGNITUDE_BITS).bit_length()
+_CHOICES = ("usual", "other")
 LEAST_ROW_CLOCKS = RAM_CLOCKS + 4  # A column's activity is read, updated and written back.
 
 
 def quantise(p: Pipeline, step: Value) -> None:
-    """`latent`, `rounding` -> `value`, `magnitude`. `step` holds still, and is not too fine."""
+    """`latent`, `rounding` -> the two values that it may take: `usual` and `other`.
+
+    Of a predicted latent's, `other` is the higher. `step` holds still, and is not too fine.
+    """
     sixteenths = delay(p.m, (16 - step[:3])[:5])
     octave = delay(p.m, step[3:])
     p.clock(negative=p.latent[-1], magnitude=_absolute(p.latent)[:LATENT_BITS])
     p.multiply("scaled", p.magnitude, sixteenths)
-    p.clock(scaled=p.scaled >> octave[2:].shift_left(2))
-    p.clock(scaled=(p.scaled >> octave[:2])[: QUANTISED_BITS + 5])
-    p.clock(magnitude=(p.scaled + p.rounding)[4 : QUANTISED_BITS + 5])
-    p.clock(value=Mux(p.negative, -p.magnitude, p.magnitude))
+    plain, thrift = p.rounding[:THRIFT_SHIFT], p.rounding[THRIFT_SHIFT:]
+    p.clock(
+        scaled=p.scaled >> octave[2:].shift_left(2),
+        inner=(plain - thrift)[:THRIFT_SHIFT],
+        outer=plain + Mux(p.predicted, thrift, 0),
+    )
+    rises = p.predicted & ~p.negative
+    p.clock(
+        scaled=(p.scaled >> octave[:2])[: QUANTISED_BITS + 5],
+        usual=Mux(rises, p.inner, p.outer),
+        other=Mux(rises, p.outer, p.inner),
+    )
+    p.clock(**{name: (p.scaled + getattr(p, name))[4 : QUANTISED_BITS + 5] for name in _CHOICES})
+    p.put(usual_size=p.usual, other_size=p.other)
+    p.clock(
+        **{name: Mux(p.negative, -getattr(p, name), getattr(p, name)) for name in _CHOICES},
+        usual_counts=p.usual.any(),
+        other_counts=p.other.any(),
+    )
+
+
+def choose_value(p: Pipeline, clear: Value) -> None:
+    """`usual`, `other` -> `value`, its `magnitude`, and the value `before` it in its row."""
+    m = p.m
+    before, recent = state(p.usual.shape()), state(QUIET_ZEROS)
+    takes_other = Signal()
+    m.d.comb += takes_other.eq(Mux(p.predicted, ~less(before, p.other), recent == 0))
+    value = Mux(takes_other, p.other, p.usual)
+    counts = Mux(takes_other, p.other_counts, p.usual_counts)
+    valid, last = p.valid, p.last
+    with m.If(clear | valid & last):
+        m.d.sync += [before.eq(0), recent.eq(0)]
+    with m.Elif(valid):
+        m.d.sync += [before.eq(value), recent.eq(Cat(counts, recent))]
+    p.clock(value=value, before=before, magnitude=Mux(takes_other, p.other_size, p.usual_size))
 
 
 def predict(p: Pipeline) -> None:
     """Replaces `magnitude` and `negative` by the change's, where the row leans that way."""
     m = p.m
-    before = state(p.value.shape())
-    valid = p.valid
-    value = p.value
-    with m.If(valid):
-        m.d.sync += before.eq(value)
-    p.clock(change=p.value - Mux(p.first, 0, before))
+    p.clock(change=p.value - p.before)
     p.clock(falls=p.change[-1], change_size=_absolute(p.change)[:MAGNITUDE_BITS])
     p.clock(gain=p.magnitude > p.change_size, loss=p.magnitude < p.change_size)
 
