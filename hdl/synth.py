@@ -101,13 +101,7 @@ def _place_and_route(part: str, seed: int, folder: Path) -> float:
         f"--freq 200 --placer static --seed {seed} "
         f"--report timing{seed}.json --log nextpnr{seed}.log --timing-allow-fail --quiet"
     )
-    try:
-        run_tool("nextpnr-ecp5", [*options.split(), "--router", "router2"], folder)
-    except ToolError as error:
-        # It is many times faster than the first router, but cannot reach every clock pin.
-        if "Failed to route" not in str(error):
-            raise
-        run_tool("nextpnr-ecp5", [*options.split(), "--router", "router1"], folder)
+    run_tool("nextpnr-ecp5", options.split(), folder)
     clocks = json.loads((folder / f"timing{seed}.json").read_text())["fmax"]
     return next(
         round(clock["achieved"], 1) for name, clock in clocks.items() if "s_axis" not in name
