@@ -1,5 +1,7 @@
 """The paper's two-stream network, at any size. It learns what the linear synthesis leaves."""
 
+from math import prod
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -8,6 +10,8 @@ from codec.geometry import Geometry
 from decoder.shape import WIDE_GROUPS, WIDE_KERNEL, DecoderShape
 
 LEAK = 0.1
+GATE_GAIN = 2
+FIRST_HINT_SIZE = 0.3
 
 
 def _conv(
@@ -27,6 +31,9 @@ class Unit(nn.Module):
         self.layers = nn.ModuleList(
             _conv(shape, width, shape.growth, kernel, groups) for width in widths[:-1]
         )
+        self.gates = nn.ModuleList(
+            _conv(shape, width, shape.growth, 1) for width in widths[:-1] if shape.gated
+        )
         # A block of one unit already passes its input on, by the shortcut.
         self.merges_input = shape.units > 1
         merged = widths[-1] - (0 if self.merges_input else shape.channels)
@@ -35,8 +42,15 @@ class Unit(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         made = [features]
-        for layer in self.layers:
-            made.append(functional.leaky_relu(layer(_join(made)), LEAK, inplace=True))
+        for index, layer in enumerate(self.layers):
+            inputs = _join(made)
+            if self.gates:
+                # A gate sees only the features' direction, which keeps the network scale-free.
+                size = inputs.norm(dim=1, keepdim=True) / (GATE_GAIN * inputs.shape[1] ** 0.5)
+                gate = self.gates[index](inputs).mul_(1 / (size + 1e-9)).sigmoid_()
+                made.append(layer(inputs).mul_(gate))
+            else:
+                made.append(functional.leaky_relu(layer(inputs), LEAK, inplace=True))
         return self.merge(_join(made if self.merges_input else made[1:]))
 
 
@@ -54,8 +68,8 @@ class Stream(nn.Module):
             for _ in range(blocks)
         )
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        features = self.stem(inputs)
+    def forward(self, inputs: Tensor, hints: Tensor | None) -> Tensor:
+        features = self.stem(inputs) if hints is None else self.stem(inputs).add_(hints)
         for block in self.blocks:
             features = block(features).add_(features)
         return features
@@ -73,6 +87,10 @@ class Network(nn.Module):
             for blocks, wide in [(shape.narrow_blocks, False), (shape.wide_blocks, True)]
             if blocks
         )
+        self.cell = geometry.lines // shape.fold, geometry.stride // shape.fold
+        if shape.read_latents:
+            self.reader = _conv(shape, 2 * shape.read_latents, shape.channels * prod(self.cell), 1)
+            self.reader.weight.data *= FIRST_HINT_SIZE
         self.upsampler = nn.Sequential()
         channels = shape.channels
         lines, stride = (1, 1) if shape.guides else (geometry.lines, geometry.stride)
@@ -84,10 +102,16 @@ class Network(nn.Module):
             lines, stride, channels = lines // factor[0], stride // factor[1], shape.top_channels
         self.head = _conv(shape, channels, shape.components * shape.fold**2, shape.last_kernel)
 
-    def forward(self, inputs: Tensor, rows: slice = slice(None)) -> Tensor:
-        """Only `rows` of the streams' features are upsampled, which is where the memory goes."""
-        inputs = fold(inputs, self.fold, self.fold)
-        first, *others = (stream(inputs) for stream in self.streams)
+    def forward(self, inputs: Tensor, rows: slice, signs: Tensor | None = None) -> Tensor:
+        """Only `rows` of the streams' features are upsampled, which is where the memory goes.
+
+        `signs[n, stripe, position, latent]` are of the latents that it reads, scaled as `inputs`.
+        """
+        inputs, hints = fold(inputs, self.fold, self.fold), None
+        if signs is not None:
+            hints = self.reader(torch.cat([signs, signs.abs()], dim=3).permute(0, 3, 1, 2))
+            hints = unfold(hints, *self.cell).permute(0, 3, 1, 2)
+        first, *others = (stream(inputs, hints) for stream in self.streams)
         features = self.upsampler(sum(others, first)[:, :, rows])
         return unfold(self.head(features), self.fold, self.fold)
 

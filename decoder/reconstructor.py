@@ -14,6 +14,7 @@ from codec.geometry import Geometry
 from codec.model import Model
 from decoder.network import Network
 from decoder.shape import UPSAMPLER_REACH, DecoderShape
+from decoder.sharpening import Sharpener
 
 SYNTHESIS_KERNEL = 3
 
@@ -40,6 +41,8 @@ class Reconstructor(nn.Module):
         super().__init__()
         if geometry.lines % shape.fold or (shape.fold > 1 and not shape.guides):
             raise ValueError(f"a fold of {shape.fold} does not suit this decoder")
+        if shape.read_latents > geometry.latents:
+            raise ValueError(f"there are no {shape.read_latents} latents to read")
         self.shape, self.geometry = shape, geometry
         for name, size in {
             "latent_centre": (geometry.latents,),
@@ -61,6 +64,7 @@ class Reconstructor(nn.Module):
             self.synthesis = nn.Conv2d(
                 len(slots), outputs, SYNTHESIS_KERNEL, groups=shape.groups, bias=False
             )
+        self.sharpener = Sharpener(shape.synthesised, shape.leaders) if shape.leaders else None
         self.network = Network(shape, geometry) if shape.has_network else None
         self.expansion = nn.Parameter(torch.zeros(shape.components, geometry.bands))
 
@@ -85,37 +89,42 @@ class Reconstructor(nn.Module):
             made = self._components(latents, steps, slice(first, keep.stop + UPSAMPLER_REACH))
         return made[:, (keep.start - first) * lines : (keep.stop - first) * lines]
 
-    def synthesise(self, latents: Tensor) -> Tensor:
-        """The linear part alone: [n, line, pixel, synthesised component]."""
+    def synthesise(self, latents: Tensor, steps: Tensor) -> Tensor:
+        """All but the network: [n, line, pixel, synthesised component]."""
         assert self.synthesis is not None
         cells = self.synthesis(self.neighbourhoods(latents)).permute(0, 2, 3, 1)
-        cells = cells.unflatten(3, (self.shape.synthesised, self.geometry.lines, -1))
+        cells = cells.unflatten(3, (self.shape.synthesised, -1))
+        if self.sharpener is not None:
+            cells = self.sharpener(cells, steps)
+        cells = cells.unflatten(4, (self.geometry.lines, -1))
         return cells.permute(0, 1, 4, 2, 5, 3).flatten(3, 4).flatten(1, 2)
 
     def _components(self, latents: Tensor, steps: Tensor, stripes: slice = slice(None)) -> Tensor:
         shape, lines = self.shape, self.geometry.lines
         if self.network is None:
-            return self.synthesise(latents)
+            return self.synthesise(latents, steps)
         plane = steps[:, :, None, None] * self.step_gain
+        signs = None
+        if shape.read_latents:
+            signs = (latents[..., : shape.read_latents] * self.step_gain).clamp(-plane, plane)
         if shape.guides:
-            linear = self.synthesise(latents)
+            linear = self.synthesise(latents, steps)
             inputs = linear[..., : shape.guides] @ self.guide_mix
             plane = plane.expand(-1, -1, lines, -1).flatten(1, 2)[..., None]
         else:
             inputs = self._normalised(latents)
         if self.geometry.coded:
             inputs = torch.cat([inputs, plane.expand(-1, -1, inputs.shape[2], -1)], dim=3)
-        detail = self.network(inputs, stripes) * self.detail_scale
+        detail = self.network(inputs, stripes, signs).mul_(self.detail_scale)
         if self.geometry.coded and shape.guides:
             # What is left to add shrinks with the step. A ratio keeps the decoder scale-free.
-            detail = detail * (2 * plane / (plane + inputs[..., :1].abs() + 1e-12))
+            detail.mul_(2 * plane / (plane + inputs[..., :1].abs() + 1e-12))
         if not shape.synthesised:
             return detail
         if not shape.guides:
-            linear = self.synthesise(latents[:, stripes])
-        if shape.components > shape.synthesised:
-            linear = functional.pad(linear, (0, shape.components - shape.synthesised))
-        return detail + linear
+            linear = self.synthesise(latents[:, stripes], steps[:, stripes])
+        detail[..., : shape.synthesised] += linear
+        return detail
 
     def _normalised(self, latents: Tensor) -> Tensor:
         return (latents - self.latent_centre) * self.latent_gain

@@ -11,6 +11,7 @@ DecoderName = Literal["fast", "paper", "linear"]
 WIDE_KERNEL = 9
 WIDE_GROUPS = 4
 UPSAMPLER_REACH = 4  # In stripes.
+SHARPENER_REACH = 3
 
 _MOST = {
     "components": 512,
@@ -18,6 +19,8 @@ _MOST = {
     "groups": 512,
     "slots": 2048,
     "guides": 512,
+    "leaders": 16,
+    "read_latents": 2048,
     "prior_components": 512,
     "fold": 2,
     "channels": 256,
@@ -39,10 +42,14 @@ class DecoderShape:
     latents. The network adds to all of them. It reads the first `guides` synthesised components,
     `fold` x `fold` pixels at a time, or, with no guides, the latents themselves as in the paper.
 
+    For a coded model, the first `leaders` components sharpen the rest (decoder.sharpening), and the
+    network also reads which of the first `read_latents` latents were not zero.
+
     Its narrow stream (the paper's IMFA) has 3x3 kernels and its wide one (FRDB) grouped 9x9.
     A block is `units` units and a shortcut. A unit has `layers` layers that each add `growth`
     channels to its input, and one that merges them all. `alone` decodes each stripe without its
-    neighbours. `mends` corrects the latents of stripes with dead bands first.
+    neighbours. A `gated` layer has a learnt gate for its activation. `mends` corrects the latents
+    of stripes with dead bands first.
     """
 
     name: str
@@ -51,6 +58,8 @@ class DecoderShape:
     groups: int = 1
     slots: int = 1
     guides: int = 0
+    leaders: int = 0
+    read_latents: int = 0
     prior_components: int = 1
     fold: int = 1
     channels: int = 64
@@ -61,15 +70,17 @@ class DecoderShape:
     units: int = 3
     layers: int = 2
     last_kernel: int = 3
+    gated: bool = False
     alone: bool = False
     mends: bool = True
 
     def __post_init__(self) -> None:
-        optional = ("synthesised", "guides", "narrow_blocks", "wide_blocks")
+        optional = ("synthesised", "guides", "leaders", "read_latents", "narrow_blocks", "wide_blocks")
         for name, most in _MOST.items():
             check_range(name, getattr(self, name), int(name not in optional), most)
         if not (
-            self.guides <= self.synthesised <= self.components
+            self.leaders <= self.guides <= self.synthesised <= self.components
+            and (self.guides or not self.read_latents)
             and self.synthesised % self.groups == 0
             and self.last_kernel % 2
             and (self.synthesised or self.has_network)
@@ -81,7 +92,8 @@ class DecoderShape:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "DecoderShape":
-        if set(values) != {field.name for field in fields(cls)}:
+        """A field that the file is too old to have takes its default, which leaves that part out."""
+        if not {"name"} <= set(values) <= {field.name for field in fields(cls)}:
             raise InputError("the model's decoder is of a kind that this rtcs lacks; upgrade rtcs")
         return cls(**values)
 
@@ -103,7 +115,7 @@ class DecoderShape:
         cells = max(reach(self.narrow_blocks, 3), reach(self.wide_blocks, WIDE_KERNEL))
         cells += 2 * (self.last_kernel // 2)
         if self.guides:
-            return 1 + -(-cells * self.fold // geometry.lines)
+            return 1 + SHARPENER_REACH * bool(self.leaders) - (-cells * self.fold // geometry.lines)
         return cells + UPSAMPLER_REACH
 
 

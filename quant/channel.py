@@ -12,6 +12,7 @@ from codec.entropy import coder_tables, quantise_stripes, step_size
 from codec.packets import OVERHEAD_BYTES
 
 BPS_RANGE = (0.01, 0.3)
+LOW_RATE_SKEW = 1.5  # A network has the most to learn, and to add, at the lowest rates.
 BITS_PER_NONZERO = 5.5  # Nearly the same at every rate, so a count of them foretells the size.
 DEAD_ZONE = 0.625
 EDGE_SOFTNESS = 0.08
@@ -53,7 +54,8 @@ class Channel:
 
     def _quantised(self, latents: Tensor, random: np.random.Generator) -> Sent:
         """Each crop at a rate of its own."""
-        rates = np.exp(random.uniform(np.log(BPS_RANGE[0]), np.log(BPS_RANGE[1]), len(latents)))
+        least, most = BPS_RANGE
+        rates = least * (most / least) ** (random.random(len(latents)) ** LOW_RATE_SKEW)
         steps = latents.new_tensor(
             [self.step_for(*pair) for pair in zip(latents, rates, strict=True)]
         )

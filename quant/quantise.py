@@ -15,7 +15,7 @@ from quant.ranges import Interval, count_bounds, output_bounds, overshoot, sum_b
 LARGEST_WEIGHT = 116  # Leaves training some room below 127.
 REPAIR_FLOOR_SHARE = 1 / 1024
 PREDICTED_ROUNDING = 2 << THRIFT_SHIFT | 8
-DEAD_ZONE_ROUNDING = 3 << THRIFT_SHIFT | 6
+DEAD_ZONE_ROUNDING = 2 << THRIFT_SHIFT | 6
 
 
 def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) -> Encoder:

@@ -58,7 +58,8 @@ class Steering:
         self._dithers = _dithers(
             encoder, survey.crops[:MEASURED_CROPS].to(decoder.expansion.device)
         )
-        self._network = [] if decoder.network is None else list(decoder.network.parameters())
+        learners = (part for part in (decoder.sharpener, decoder.network) if part is not None)
+        self._network = [parameter for part in learners for parameter in part.parameters()]
         self._steered: list[_Steered] = []
         self._base = FINE if decoder.geometry.rate > FINEST_COARSE_RATE else COARSE
         rate = PAPER_NETWORK_RATE if decoder.shape.name == "paper" else self._base.network

@@ -19,6 +19,10 @@ from quant.survey import SPARE_COMPONENTS, Survey, gram, prior_moments, rms
 MOST_UNGROUPED_LATENTS = 64
 PRIOR_COMPONENTS = 32
 LEAST_GUIDES = 8
+CODED_GUIDES = 12
+LEADERS = 6
+SHARPENER_RIDGE = 0.5
+READ_LATENTS = 96
 MISFIT_QUANTILE = 0.95
 
 
@@ -58,8 +62,12 @@ def solve_decoder(encoder: Encoder, survey: Survey, options: FitOptions) -> Reco
         weights[group] = 0
         weights[group][:, filled[group]] = _regress(given[:, filled[group]], target)
 
+    if module.sharpener is not None:
+        # The transform is nearly orthogonal, so the first latent's gain stands for them all.
+        gain = np.square(encoder.as_float(module.expansion.T.double().numpy())[0]).sum()
+        module.sharpener.ridge[:] = SHARPENER_RIDGE / max(gain * geometry.lines * geometry.stride, 1e-20)
     if module.network is not None:
-        linear = module.synthesise(sent.latents)
+        linear = module.synthesise(sent.latents, sent.steps)
         if shape.guides:
             module.guide_mix[:] = _whitening(linear[..., : shape.guides].flatten(0, 2))
         wanted[..., : shape.synthesised] -= linear
@@ -112,6 +120,14 @@ def _shape(encoder: Encoder, survey: Survey, options: FitOptions) -> DecoderShap
     )
     if name == "paper":
         return replace(shape, components=geometry.bands)
+    if sizes and geometry.coded:
+        return replace(
+            shape,
+            guides=min(coded, CODED_GUIDES),
+            leaders=min(coded // 2, LEADERS),
+            read_latents=min(geometry.latents, READ_LATENTS),
+            gated=True,
+        )
     return replace(shape, guides=coded if sizes else 0)
 
 
