@@ -1,92 +1,104 @@
 """Correcting the spectral expansion for one scene, from its pilots.
 
-The correction is a ridge regression of the pilots' errors on their decoded spectra. It is made only
-if it also predicts pilots that it was not fitted to, and clearly better than no correction does.
+The pilots give the scene's second moments, and the errors that coding leaves in its components.
+The new expansion is the best linear one under those. It is used only if it also predicts pilots
+that it was not fitted to, and clearly better than the model's own does.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 LEAST_PILOTS = 6
-RIDGES = np.geomspace(1e-5, 1, 11)[:, None]  # As shares of a pilot's power.
-LEAST_RIDGE = 3e-3  # For each share of the error that the fit leaves.
 MOST_ERROR_LEFT = 0.8
+# A few pilots span too little. Other pixels are taken to be like them, but for a gain that wanders
+# this much over this share of the bands; or like the training scenes, under the pilots' gains.
+WANDER_VARIANCE, WANDER_SHARE = 1e-3, 1 / 8
+PRIOR_SHARE = 0.15
+GAIN_COMPONENTS = 5
+NOISE_SHARE = 0.3  # Of a component's error. The rest is lost detail, which no expansion amplifies.
+
+
+class Spectra(NamedTuple):
+    """A model's spectral side. Bands are multiplied by `weight` wherever errors are compared."""
+
+    weight: np.ndarray
+    analysis: np.ndarray  # [band, n]: from weighted bands to the components that are sent
+    prior: np.ndarray  # [n, band]: the training scenes' principal spectra, weighted, each to scale
 
 
 @dataclass(frozen=True)
 class Correction:
-    """Adds x @ reads @ adds to a decoded spectrum x, but at most `limit`, in weighted bands.
+    """Moves a decoded spectrum x towards x @ reads @ expansion, but at most `limit`, weighted.
 
     The limit is the most that any pilot was corrected by. Pilots of dark water say nothing of
-    bright land, where the regression's guess can be far larger than the error itself.
+    bright land, where the guess can be far further out than the error itself.
     """
 
     reads: np.ndarray
-    adds: np.ndarray
-    band_weight: np.ndarray
-    limit: float
+    expansion: np.ndarray
+    weight: np.ndarray
+    limit: float | None
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
         """What to add."""
-        shares = spectra @ self.reads
-        size = np.sqrt((shares @ self._sizes * shares).sum(axis=-1, keepdims=True).clip(0))
-        shares *= self.limit / np.maximum(size, self.limit)
-        return shares @ self.adds
-
-    @cached_property
-    def _sizes(self) -> np.ndarray:
-        weighted = self.adds * self.band_weight
-        return weighted @ weighted.T
+        moves = spectra @ self.reads @ self.expansion - spectra
+        if self.limit is None:
+            return moves
+        size = np.linalg.norm(moves * self.weight, axis=-1, keepdims=True)
+        return moves * (self.limit / np.maximum(size, self.limit + 1e-20))
 
 
 def fit_correction(
-    decoded: np.ndarray,
-    true: np.ndarray,
-    variance: np.ndarray,
-    band_weight: np.ndarray,
-    coded_space: np.ndarray,
+    decoded: np.ndarray, true: np.ndarray, spectra: Spectra, *, model_fits: bool
 ) -> Correction | None:
-    """The first three are [pilot, band]. `coded_space[band, n]` spans what was sent, weighted.
-
-    Within that space a pilot's error is mostly lost detail, which no correction can predict.
-    Outside it, the error is the expansion's. So that part is fitted first, and the
-    other only if it was accepted.
-    """
+    """Both are [pilot, band]. A model that no longer fits is corrected without a limit."""
     if len(decoded) < LEAST_PILOTS:
         return None
-    inputs, errors = decoded * band_weight, (true - decoded) * band_weight
+    weight, analysis = spectra.weight, spectra.analysis
     # Errors grow with brightness, though more slowly than it.
-    lengths = np.linalg.norm(inputs, axis=1, keepdims=True)
-    weights = (lengths + 0.1 * lengths.mean() + 1e-9) ** -0.5
-    inputs, errors = inputs * weights, errors * weights
-    powers, directions = np.linalg.eigh(inputs @ inputs.T)
-    ridges = RIDGES * (powers.mean() + 1e-12)
-    inverses = (directions / (powers.clip(0) + ridges)[:, None]) @ directions.T
-    diagonals = np.einsum("rii->ri", inverses)
-
-    # A band whose pilots are coarsely rounded says little.
-    rounding = (variance * band_weight**2 * weights**2).sum(axis=0)
-    trust = (1 - 2 * rounding / ((errors**2).sum(axis=0) + 1e-30)).clip(0)
-    errors = errors * trust
-    within = errors @ coded_space @ coded_space.T
-    adds = np.zeros_like(errors)
-    for part in (errors - within, within):
-        products = part @ part.T
-        before = np.diag(products) + 1e-30
-        left_out = np.einsum("rij,rij->ri", inverses @ products, inverses) / diagonals**2
-        # Judged in sum and pilot by pilot, so that neither a few large errors nor many small rule.
-        in_sum = left_out.sum(axis=1) / before.sum()
-        by_pilot = np.exp(np.log(left_out / before + 1e-9).mean(axis=1))
-        # A weak ridge extrapolates wildly to pixels unlike the pilots, so it needs a close fit.
-        allowed = RIDGES[:, 0] >= np.minimum(LEAST_RIDGE * in_sum, 1)
-        best = np.where(allowed, in_sum * by_pilot, np.inf).argmin()
-        if max(in_sum[best], by_pilot[best]) > MOST_ERROR_LEFT:
-            break
-        adds += inverses[best] @ part
-    if not adds.any():
+    lengths = np.linalg.norm(decoded * weight, axis=1, keepdims=True)
+    scales = (lengths + 0.1 * lengths.mean() + 1e-9) ** -0.5
+    decoded, true = decoded * weight * scales, true * weight * scales
+    *others, expansion = _expansions(decoded, true, spectra)
+    components = decoded @ analysis
+    before, after = (
+        np.square(guess - true).sum(axis=1) + 1e-30
+        for guess in (decoded, np.einsum("pk,pkb->pb", components, others))
+    )
+    # Judged in sum and pilot by pilot, so that neither a few large errors nor many small rule.
+    if max(after.sum() / before.sum(), np.exp(np.log(after / before).mean())) > MOST_ERROR_LEFT:
         return None
-    reads = (inputs * band_weight).T
-    limit = float(np.linalg.norm(decoded @ reads @ adds, axis=1).max())
-    return Correction(reads, adds / band_weight, band_weight, limit)
+    moves = np.linalg.norm((components @ expansion - decoded) / scales, axis=1)
+    limit = float(moves.max()) if model_fits else None
+    parts = (analysis * weight[:, None], expansion / weight, weight)
+    reads, expansion, weight = (part.astype(np.float32) for part in parts)
+    return Correction(reads, expansion, weight, limit)
+
+
+def _expansions(decoded: np.ndarray, true: np.ndarray, spectra: Spectra) -> np.ndarray:
+    """[fit, component, band]: one fit without each pilot, and last of all one with them all."""
+    analysis, (count, bands) = spectra.analysis, true.shape
+
+    def summed(terms: np.ndarray) -> np.ndarray:
+        total = terms.sum(axis=0, keepdims=True)
+        return np.concatenate([total - terms, total])
+
+    apart = np.abs(np.arange(bands) - np.arange(bands)[:, None])
+    alike = 1 + WANDER_VARIANCE * np.exp(-apart / (WANDER_SHARE * bands))
+    spread = ((true[:, None] * analysis.T).reshape(-1, bands) @ alike).reshape(count, -1, bands)
+    cross = summed(spread * true[:, None])
+
+    leading = spectra.prior[:GAIN_COMPONENTS]
+    usual = true @ np.linalg.pinv(leading) @ leading
+    gains = summed(true * usual) / (summed(usual**2) + 1e-9 * np.square(usual).mean() + 1e-30)
+    prior = spectra.prior * gains[:, None]
+    shares = PRIOR_SHARE * summed(true**2).sum(axis=1) / (np.square(prior).sum(axis=(1, 2)) + 1e-30)
+    cross += shares[:, None, None] * (prior @ analysis).mT @ prior
+
+    errors = (decoded - true) @ analysis
+    noise, signal = summed(errors[:, :, None] * errors[:, None]), cross @ analysis
+    level = np.einsum("fkk->f", noise + 1e-10 * signal) / len(analysis.T) + 1e-30
+    noise += level[:, None, None] * np.eye(len(analysis.T))
+    return np.linalg.solve(signal + NOISE_SHARE / 2 * noise, cross)

@@ -8,9 +8,9 @@ from codec.model import Model
 from codec.receive import Received
 from codec.reception import Pilot, Reception
 from codec.sidecar import nodata_mask
-from decoder.adaptation import LEAST_PILOTS, Correction, fit_correction
+from decoder.adaptation import LEAST_PILOTS, Correction, Spectra, fit_correction
 from decoder.components import Components
-from decoder.estimate import Estimate, estimate_error, spectral_misfit
+from decoder.estimate import MISFIT_FACTOR, Estimate, estimate_error, spectral_misfit
 from decoder.reconstructor import load_reconstructor
 
 KNOT_LINES = 256  # A correction is fitted this often, and blended into the next.
@@ -25,22 +25,31 @@ class _Spectra:
 
     def __init__(self, model: Model) -> None:
         module = load_reconstructor(model)
-        self.expansion, self.weight, self.prior, self.usual_misfit = (
+        self.expansion, weight, self._basis, moments, self._usual_misfit = (
             tensor.cpu().numpy().astype(np.float64)
             for tensor in (
                 module.expansion,
                 module.band_weight,
                 module.prior_basis,
+                module.prior_moments,
                 module.prior_misfit,
             )
         )
-        spectral = model.encoder.spectral
+        spectral, principal = model.encoder.spectral, self._basis * weight
         sent = (
-            self.prior[:DENSE_CODED_COMPONENTS]
+            principal[:DENSE_CODED_COMPONENTS]
             if spectral is None
-            else self.expansion[: len(spectral.weight)]
+            else spectral.as_float()[:, 0, 0] / weight
         )
-        self.coded_space = np.linalg.qr((sent * self.weight).T).Q
+        analysis = sent.T / np.linalg.norm(sent, axis=1).clip(1e-30)
+        powers = moments[:, :2].sum(axis=1, keepdims=True)
+        self.for_correction = Spectra(weight, analysis, principal * np.sqrt(powers))
+
+    def misfit(self, pilots: list[Pilot]) -> float:
+        true = np.array([pilot.spectrum for pilot in pilots])
+        variance = np.array([pilot.variance for pilot in pilots])
+        weight = self.for_correction.weight
+        return spectral_misfit(true, variance, weight, self._basis, self._usual_misfit[0])
 
 
 _spectra = lru_cache(maxsize=8)(_Spectra)
@@ -98,10 +107,7 @@ class Piloting:
                     decoded[-1] += share * correction(plain)
         true = np.array([pilot.spectrum for pilot in pilots])
         variance = np.array([pilot.variance for pilot in pilots])
-        spectra = _spectra(pilots[-1].stripe.model)
-        misfit = spectral_misfit(
-            true, variance, spectra.weight, spectra.prior, spectra.usual_misfit[0]
-        )
+        misfit = _spectra(pilots[-1].stripe.model).misfit(pilots)
         gain, offset = np.array(
             [(pilot.stripe.model.sensor.gain, pilot.stripe.model.sensor.offset) for pilot in pilots]
         ).T[..., None]
@@ -132,5 +138,5 @@ class Piloting:
             return None
         decoded = np.array([self.note(pilot, components) for pilot in pilots])
         true, spectra = np.array([pilot.spectrum for pilot in pilots]), _spectra(model)
-        variance = np.array([pilot.variance for pilot in pilots])
-        return fit_correction(decoded, true, variance, spectra.weight, spectra.coded_space)
+        fits = spectra.misfit(pilots) < MISFIT_FACTOR
+        return fit_correction(decoded, true, spectra.for_correction, model_fits=fits)

@@ -32,6 +32,7 @@ _MOST = {
     "layers": 4,
     "last_kernel": 3,
 }
+_OPTIONAL = ("synthesised", "guides", "leaders", "read_latents", "narrow_blocks", "wide_blocks")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,9 +76,8 @@ class DecoderShape:
     mends: bool = True
 
     def __post_init__(self) -> None:
-        optional = ("synthesised", "guides", "leaders", "read_latents", "narrow_blocks", "wide_blocks")
         for name, most in _MOST.items():
-            check_range(name, getattr(self, name), int(name not in optional), most)
+            check_range(name, getattr(self, name), int(name not in _OPTIONAL), most)
         if not (
             self.leaders <= self.guides <= self.synthesised <= self.components
             and (self.guides or not self.read_latents)
@@ -92,7 +92,7 @@ class DecoderShape:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "DecoderShape":
-        """A field that the file is too old to have takes its default, which leaves that part out."""
+        """A field that the file lacks takes its default, which leaves that part out."""
         if not {"name"} <= set(values) <= {field.name for field in fields(cls)}:
             raise InputError("the model's decoder is of a kind that this rtcs lacks; upgrade rtcs")
         return cls(**values)

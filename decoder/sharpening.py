@@ -12,7 +12,7 @@ from torch.nn import functional
 from decoder.shape import SHARPENER_REACH as REACH
 
 _FIRST_TRUST = 0.3
-_TRUST_SCALE = 4  # It must move further than a kernel's weights do, at the same learning rate.
+TRUST_SCALE = 4  # It must move further than a kernel's weights do, at the same learning rate.
 _LEAST_RIDGE = 1e-4  # As a share of a leader's own variance, which float32 needs.
 
 
@@ -24,12 +24,12 @@ class Sharpener(nn.Module):
     def __init__(self, components: int, leaders: int) -> None:
         super().__init__()
         self._leaders = leaders
-        self.trust = nn.Parameter(torch.full((components, 1), _FIRST_TRUST / _TRUST_SCALE))
+        self.trust = nn.Parameter(torch.full((components, 1), _FIRST_TRUST / TRUST_SCALE))
         self.register_buffer("ridge", torch.ones(1))
 
     def forward(self, cells: Tensor, steps: Tensor) -> Tensor:
         """Both `cells` and the result are [n, stripe, position, component, pixel of the cell]."""
-        means, trust = cells.mean(dim=4, keepdim=True), _TRUST_SCALE * self.trust
+        means, trust = cells.mean(dim=4, keepdim=True), TRUST_SCALE * self.trust
         detail = cells[..., : self._leaders, :] - means[..., : self._leaders, :]
         slopes = self._slopes(means[..., 0].detach(), steps)
         return ((trust * slopes) @ detail).add_(trust * means).addcmul_(cells, 1 - trust)

@@ -65,7 +65,8 @@ def solve_decoder(encoder: Encoder, survey: Survey, options: FitOptions) -> Reco
     if module.sharpener is not None:
         # The transform is nearly orthogonal, so the first latent's gain stands for them all.
         gain = np.square(encoder.as_float(module.expansion.T.double().numpy())[0]).sum()
-        module.sharpener.ridge[:] = SHARPENER_RIDGE / max(gain * geometry.lines * geometry.stride, 1e-20)
+        gain *= geometry.lines * geometry.stride
+        module.sharpener.ridge[:] = SHARPENER_RIDGE / max(gain, 1e-20)
     if module.network is not None:
         linear = module.synthesise(sent.latents, sent.steps)
         if shape.guides:
@@ -99,7 +100,7 @@ def _shape(encoder: Encoder, survey: Survey, options: FitOptions) -> DecoderShap
     prior = min(PRIOR_COMPONENTS, geometry.bands)
     if options.recipe == "paper":
         sizes |= {"components": geometry.bands, "prior_components": prior, "fold": 1}
-        return DecoderShape(name=name, alone=True, mends=False, **sizes)
+        return DecoderShape(name=name, alone=True, mends=False, **sizes)  # type: ignore[arg-type]
     cells = geometry.lines * geometry.stride
     coded = geometry.components
     if geometry.kernel == "dense":

@@ -121,8 +121,8 @@ class Training:
         crops = draw_crops(samples, random, count, augment=options.augment).to(self._device)
         pace = _pace(progress)
         encoder_pace = 0.0 if self._frozen else _pace(progress / ENCODER_SHARE)
-        if self.decoder.geometry.coded:
-            encoder_pace *= min(CODED_ENCODER_STEPS / options.steps, 1)
+        if self.decoder.geometry.coded and self.step:
+            encoder_pace *= min(CODED_ENCODER_STEPS * progress / self.step, 1)
         damaged = np.flatnonzero(random.random(len(crops)) < options.masked).tolist()
         mends = self.decoder.shape.mends
         inputs = crops.clone() if damaged and not mends else crops

@@ -14,6 +14,7 @@ from codec.geometry import Geometry
 from codec.packets import split_packets
 from decoder.reconstructor import Reconstructor, load_reconstructor
 from decoder.shape import DecoderShape, network_preset
+from decoder.sharpening import TRUST_SCALE, Sharpener
 from tests.scenes import scene
 
 AVIRIS = Geometry(bands=172, components=172, latents=27, kernel="dense")
@@ -44,6 +45,33 @@ def test_a_stripe_depends_on_no_more_than_its_stated_context(lines, guides):
     reached = latents.grad[0].flatten(1).any(dim=1).nonzero()
     assert middle - context <= reached.min() < middle < reached.max() <= middle + context
     torch.testing.assert_close(module.components(latents, steps, range(middle, middle + 1)), whole)
+
+
+def test_a_coded_stripe_depends_on_no_more_than_its_stated_context(coded_model):
+    module = load_reconstructor(coded_model)
+    assert module.sharpener is not None
+    context = module.shape.context(module.geometry)
+    latents = coded_model.encoder.latents(scene(4 * (2 * context + 5), 30)).astype(np.float32)
+    latents, steps = torch.from_numpy(latents)[None], torch.full((1, len(latents)), 9.0)
+    changed = latents.clone()
+    changed[:, 1] = changed[:, -2] = 5 * latents[:, 1].flip(1)
+    middle = range(context + 2, context + 3)
+    assert module.components(changed, steps, middle).equal(
+        module.components(latents, steps, middle)
+    )
+
+
+def test_faint_components_borrow_detail_in_the_ratio_of_their_means():
+    torch.manual_seed(0)
+    leaders = 100 * torch.randn(1, 8, 9, 2, 16)
+    faint = torch.tensor([[0.3, -0.1], [0.0, 0.2]]) @ leaders
+    sent = torch.cat([leaders, faint.mean(dim=4, keepdim=True).expand_as(faint)], dim=3)
+    sharpener = Sharpener(4, 2).requires_grad_(False)
+    sharpener.trust[:] = 1 / TRUST_SCALE
+    sharp = sharpener(sent, torch.zeros(1, 8))
+    torch.testing.assert_close(sharp, torch.cat([leaders, faint], dim=3), atol=0.3, rtol=0)
+    flat = torch.full_like(sent, 7.0)
+    torch.testing.assert_close(sharpener(flat, torch.zeros(1, 8)), flat)
 
 
 def test_the_fast_decoder_scales_with_brightness(model):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rtcs
-from decoder.adaptation import fit_correction
+from decoder.adaptation import Spectra, fit_correction
 
 
 @pytest.fixture(scope="module")
@@ -58,25 +58,56 @@ def test_a_corrected_scene_is_the_same_in_parts(long_scene, pines_coded):
     np.testing.assert_allclose(part, whole[251:270], atol=1)
 
 
+def sensor(random, bands=30, sent=4):
+    """Smooth principal spectra of falling power, of which the first few are sent."""
+    waves = np.cos(np.outer(range(12), np.linspace(0, np.pi, bands)))
+    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    prior = waves * (1000 * 0.3 ** np.arange(12))[:, None]
+    analysis = np.linalg.qr(waves.T).Q[:, :sent]
+
+    def pixels(count):
+        return prior[0] + random.normal(0, 0.3, (count, 12)) @ prior
+
+    def decode(true):
+        return (true @ analysis + random.normal(0, 0.5, (len(true), sent))) @ analysis.T
+
+    return Spectra(np.ones(bands), analysis, prior), pixels, decode
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_step_in_gain_is_corrected_for_pixels_that_were_not_pilots(seed):
+    spectra, pixels, decode = sensor(np.random.default_rng(seed))
+    true = pixels(200) * np.where(np.arange(30) < 17, 1, 2)
+    seen = decode(true)
+    correction = fit_correction(seen[:8], true[:8], spectra, model_fits=False)
+    assert (seen + correction(seen) - true)[8:].std() < 0.1 * (seen - true)[8:].std()
+
+
 def test_two_bright_pilots_among_dark_ones_do_not_make_a_correction():
     random = np.random.default_rng(0)
-    decoded = np.vstack([random.normal(100, 1, (10, 30)), random.normal(3000, 20, (2, 30))])
-    errors = random.normal(0, 1, decoded.shape)
-    errors[10:] += random.normal(0, 200, 30)
-    exact, weight, sent = 0 * errors, np.ones(30), np.eye(30)[:, :4]
-    assert fit_correction(decoded, decoded + errors, exact, weight, sent) is None
-    tilted = decoded * np.linspace(0.8, 1.2, 30)
-    correction = fit_correction(decoded, tilted, exact, weight, sent)
-    assert (
-        np.abs(decoded + correction(decoded) - tilted).mean()
-        < 0.1 * np.abs(decoded - tilted).mean()
-    )
+    spectra, pixels, decode = sensor(random)
+    true = pixels(12)
+    true[10:] = 30 * true[10:] + random.normal(0, 200, 30)
+    assert fit_correction(decode(true), true, spectra, model_fits=True) is None
 
 
 def test_pilots_of_dark_water_do_not_move_bright_land():
     random = np.random.default_rng(0)
-    water = random.normal(100, 1, (14, 30))
-    errors = random.normal(0, 2, 30) + (water - 100) @ random.normal(0, 0.3, (30, 30))
-    correction = fit_correction(water, water + errors, 0 * water, np.ones(30), np.eye(30)[:, :4])
-    land = random.uniform(1000, 4000, (5, 30))
-    assert np.linalg.norm(correction(land), axis=1).max() <= np.linalg.norm(errors, axis=1).max()
+    spectra, pixels, decode = sensor(random)
+    water = pixels(14) / 10 + random.normal(0, 2, 30)
+    seen = decode(water)
+    land = decode(5 * pixels(50))
+    for fits in (True, False):
+        correction = fit_correction(seen, water, spectra, model_fits=fits)
+        on_land, on_water = (np.linalg.norm(correction(x), axis=1).max() for x in (land, seen))
+        assert (on_land < 1.001 * on_water) == fits
+
+
+@pytest.mark.parametrize("level", [0, 500])
+def test_pilots_of_a_constant_scene_correct_nothing_or_help(level):
+    spectra, _, decode = sensor(np.random.default_rng(0))
+    true = np.full((9, 30), float(level))
+    seen = decode(true)
+    correction = fit_correction(seen, true, spectra, model_fits=True)
+    mended = seen + correction(seen) if correction else seen
+    assert np.abs(mended - true).mean() <= np.abs(seen - true).mean()
