@@ -14,7 +14,7 @@ from codec.model import ENDING, PACKAGED
 
 RECIPES: dict[str, dict[str, Any]] = {
     "aviris-1pct": {"steps": 20000},
-    "aviris-coded": {"steps": 12000, "coded": True},
+    "aviris-coded": {"steps": 30000, "coded": True},
     "aviris-1pct-dense": {"steps": 9000, "kernel": "dense"},
     "aviris-0.5pct": {"steps": 9000, "rate": 0.005},
     "aviris-5pct": {"steps": 9000, "rate": 0.05},

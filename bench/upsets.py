@@ -11,6 +11,7 @@ import json
 import re
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +30,7 @@ from codec.settings import SEQUENCE_COUNTS, Settings
 from codec.transmit import encode_counts
 from hdl.build import plan_core
 from hdl.plan import FRONT_CLOCKS, Plan
-from hdl.register_map import setting_writes
+from hdl.register_map import register_map, setting_writes
 from hdl.stimulus import Beats, line_beats
 from hdl.verilog import emit
 from sim.compiled import Bench, CoreHung, compile_cpp, write_cpp
@@ -39,6 +40,7 @@ WIDTH = 36
 STRIPES = 6
 STRUCK_STRIPE = 1
 EXCUSED_STRIPES = 3
+MOST_CONTROL_BITS = 4
 OUTCOMES = ("no effect", "passed within two stripes", "restarted", "flagged", "unflagged", "hung")
 _STATE = re.compile(r"^\t(?:/\*output\*/ )?(?:wire|memory)<(\d+)> (\w+)(?: \{ (\d+)u \})?;", re.M)
 
@@ -47,6 +49,19 @@ class Item(NamedTuple):
     name: str
     bits: int
     is_memory: bool
+
+    def is_control(self) -> bool:
+        """Most bits are data, so an even spread would seldom strike the few that steer it."""
+        return not self.is_memory and self.bits <= MOST_CONTROL_BITS
+
+
+# Which items are struck, and whether the framing is counted.
+KINDS: dict[str, tuple[Callable[[Item], bool], bool]] = {
+    "registers": (lambda item: not item.is_memory, False),
+    "memories": (lambda item: item.is_memory, False),
+    "control": (Item.is_control, False),
+    "control, counted framing": (Item.is_control, True),
+}
 
 
 def build(plan: Plan) -> tuple[ctypes.CDLL, list[Item]]:
@@ -64,9 +79,12 @@ def build(plan: Plan) -> tuple[ctypes.CDLL, list[Item]]:
 
 
 class Trial:
-    """Two scenes cut from one cube. Time stamps are its line numbers, whatever befalls the core."""
+    """Two scenes cut from one cube. Time stamps are its line numbers, whatever befalls the core.
 
-    def __init__(self, plan: Plan, library: ctypes.CDLL) -> None:
+    With `counted` framing the marks are ignored, and the two are one scene, which FLUSH ends.
+    """
+
+    def __init__(self, plan: Plan, library: ctypes.CDLL, *, counted: bool) -> None:
         self.plan, self.library, self.lines = plan, library, plan.geometry.lines
         self.split = STRIPES * self.lines
         pines = load_indian_pines().tensor
@@ -77,19 +95,24 @@ class Trial:
         first, second = (line_beats(scene, plan) for scene in np.split(self.counts, [self.split]))
         second = second._replace(times=second.times + np.uint32(self.split))
         self.beats = Beats(*map(np.concatenate, zip(first, second, strict=True)))
+        self.counted, self.writes = counted, setting_writes(plan, self.settings, WIDTH)
+        if counted:
+            self.writes["control"] |= register_map(plan)["control"].pack(counted=1)
         self.sound, events = self.run()
         if not self.is_right(read_packets(self.sound), 0) or events != {"done"}:
             raise RuntimeError("the core fails with no upset")
 
     def run(self, beat: int = 0, *flip: int) -> tuple[bytes, set[str]]:
         bench = Bench(self.plan, self.library)
-        for name, word in setting_writes(self.plan, self.settings, WIDTH).items():
+        for name, word in self.writes.items():
             bench.write(name, word)
         bench.call("idle", FRONT_CLOCKS)
         bench.send(Beats(*(array[:beat] for array in self.beats)))
         if flip:
             bench.call("flip", *flip)
         bench.send(Beats(*(array[beat:] for array in self.beats)))
+        if self.counted:
+            bench.write("command", bench.registers["command"].pack(flush=1))
         bench.finish()
         return bench.take_stream(), {name for name, on in bench.read("events").items() if on}
 
@@ -156,36 +179,37 @@ class Trial:
         return "restarted" if "restart" in events else "passed within two stripes"
 
 
-def campaign(trials: dict[str, int], seed: int) -> dict[str, Any]:
-    """`trials` counts those in "registers" and in "memories". Each picks among bits evenly."""
+def campaign(trials: int, seed: int) -> dict[str, Any]:
+    """That many upsets of each kind, spread evenly over its bits."""
     plan = plan_core(load_model(DEFAULT_MODEL).encoder, lanes=8)
     library, items = build(plan)
-    trial, random = Trial(plan, library), np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
     stripe_beats = plan.line_beats(WIDTH) * plan.geometry.lines
     result: dict[str, Any] = {"basis": "simulated", "model": DEFAULT_MODEL, "lanes": 8}
     result |= {"built_width": plan.config.width, "active_width": WIDTH, "seed": seed}
     failures = []
-    for kind, count in trials.items():
-        bits = np.array([item.bits * (item.is_memory == (kind == "memories")) for item in items])
+    for kind, (is_struck, counted) in KINDS.items():
+        trial = Trial(plan, library, counted=counted)
+        bits = np.array([item.bits * is_struck(item) for item in items])
         outcomes: Counter[str] = Counter(dict.fromkeys(OUTCOMES, 0))
-        for item in tqdm(random.choice(len(items), count, p=bits / bits.sum()), kind, disable=None):
+        struck = random.choice(len(items), trials, p=bits / bits.sum())
+        for item in tqdm(struck, kind, disable=None):
             bit, beat = random.integers(bits[item]), random.integers(stripe_beats)
             outcome = trial.outcome(int(beat) + STRUCK_STRIPE * stripe_beats, int(item), int(bit))
             outcomes[outcome] += 1
             if outcome in ("unflagged", "hung"):
                 failures.append(f"{outcome}: {items[item].name} bit {bit}, beat {beat}")
-        result[kind] = {"bits": int(bits.sum()), "upsets": count, **outcomes}
+        result[kind] = {"bits": int(bits.sum()), "upsets": trials, **outcomes}
     return result | {"failures": failures}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--registers", type=int, default=700, help="upsets in registers")
-    parser.add_argument("--memories", type=int, default=300, help="upsets in memories")
+    parser.add_argument("--trials", type=int, default=500, help="upsets of each kind")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", default=Path(__file__).parent / "results/upsets.json")
     args = parser.parse_args()
-    result = campaign({"registers": args.registers, "memories": args.memories}, args.seed)
+    result = campaign(args.trials, args.seed)
     with whole_files(args.output) as (draft,):
         draft.write_text(json.dumps(result, indent=2) + "\n")
     print(json.dumps(result, indent=2))

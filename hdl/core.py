@@ -102,12 +102,12 @@ class Core(wiring.Component):
             path.bookkeeper.room.eq(path.records.room & loader.loaded),
         ]
 
-    def _recover(self, m: Module) -> Value:
-        """Gives a pulse that follows each restart."""
+    def _recover(self, m: Module, restarting: Value) -> Value:
+        """Gives a pulse that follows each restart, also one that an upset in the reset made."""
         path, recovery, enable = self.path, self._recovery, self._registers.control.enable
         beat_waits = path.intake.o.valid & enable & self._loader.loaded
         upsets = path.records.astray, path.framer.astray, path.bookkeeper.astray, path.coder.upset
-        restarted = pulse(m, recovery.restart, RESET_CLOCKS + 3)
+        restarted = pulse(m, restarting, RESET_CLOCKS + 2)
         m.d.comb += [
             recovery.waiting.eq(path.records.waiting | pulse(m, beat_waits)),
             recovery.progress.eq(path.framer.o.valid | self.o.valid),
@@ -150,8 +150,9 @@ class Core(wiring.Component):
         path.join(glue)
         self._apply_settings(glue)
         self._load_tables(glue)
+        resets = delay(m, self.reset), delay(m, self.reset | self._recovery.restart)
         wiped = Signal()
-        self._report(glue, self._recover(glue), wiped)
+        self._report(glue, self._recover(glue, resets[1] & ~resets[0]), wiped)
         wiring.connect(m, wiring.flipped(self.i), path.intake.i)
         wiring.connect(m, path.packetiser.o, self.output.i)
         wiring.connect(m, self.output.o, wiring.flipped(self.o))
@@ -168,7 +169,6 @@ class Core(wiring.Component):
             "output": self.output,
             "glue": glue,
         }
-        resets = delay(m, self.reset), delay(m, self.reset | self._recovery.restart)
         own_resets = {}
         for blocks, reset in zip((control, path.stages), resets, strict=True):
             for name, block in blocks.items():

@@ -56,7 +56,7 @@ def test_no_queue_overflows(tmp_path, name, depth):
 
 
 def test_register_handshakes(tmp_path):
-    assert check(properties.axi_lite(PLAN), tmp_path, "bmc", 30)
+    assert check(properties.axi_lite(PLAN), tmp_path, "prove", 4)
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,17 @@ import numpy as np
 import pytest
 from amaranth.back import verilog
 from amaranth.hdl import ClockDomain, Module, Signal, signed
+from amaranth.sim import Simulator
 
 from codec.errors import InputError
 from codec.geometry import Geometry
 from codec.random_encoder import random_encoder
 from hdl.build import plan_core
 from hdl.delivery.folder import render
+from hdl.devices import BLOCK_RAM, ECP5_PARTS, MULTIPLIER
+from hdl.floorplan import pin_blocks
 from hdl.parts.mac import multiply
-from hdl.parts.ram import Ram
+from hdl.parts.ram import Ram, SpreadRam
 from hdl.synth import synthesise
 from hdl.tools import yosys
 
@@ -106,6 +109,55 @@ def test_block_ram_equals_its_twin(tmp_path, bits, depth, cells):
             | int(random.integers(1 << 62)) << 64
         )
     compare_forms(tmp_path, design, inputs)
+
+
+@pytest.mark.parametrize("depth", [5, 2048, 2049, 11000, 40000])
+def test_a_spread_ram_keeps_every_row_apart(depth):
+    ram, random = SpreadRam(16, depth, "none"), np.random.default_rng(depth)
+    rows = [0, depth - 1, *random.integers(depth, size=40).tolist()]
+
+    async def bench(context):
+        held, wanted = {}, []
+        for _ in range(400):
+            written, read = random.choice(rows, 2).tolist()
+            value, enable = int(random.integers(1 << 16)), written != read
+            context.set(ram.write_address, written)
+            context.set(ram.write_data, value)
+            context.set(ram.write_enable, enable)
+            context.set(ram.read_address, read)
+            wanted.append(held.get(read, 0))
+            held |= {written: value} if enable else {}
+            await context.tick()
+            if len(wanted) >= ram.clocks:
+                assert context.get(ram.read_data) == wanted[-ram.clocks]
+
+    simulator = Simulator(ram)
+    simulator.add_clock(1e-8)
+    simulator.add_testbench(bench)
+    simulator.run()
+
+
+@pytest.mark.parametrize("part", ECP5_PARTS)
+def test_the_floorplan_keeps_a_chain_of_blocks_together(tmp_path, part):
+    kinds = np.random.default_rng(0).choice([MULTIPLIER, BLOCK_RAM], 24).tolist()
+    chain = [kind for block in kinds for kind in (block, "TRELLIS_FF")]
+    cells = {
+        f"cell{at}": {
+            "type": kind,
+            "attributes": {},
+            "connections": {"A": [at, "0"], "Z": [at + 1]},
+        }
+        for at, kind in enumerate(chain)
+    }
+    netlist = tmp_path / "core.json"
+    netlist.write_text(json.dumps({"modules": {"top": {"attributes": {"top": 1}, "cells": cells}}}))
+    pin_blocks(ECP5_PARTS[part], netlist)
+    blocks = list(json.loads(netlist.read_text())["modules"]["top"]["cells"].values())[::2]
+    named = {f"X{site.x}/Y{site.y}/{site.name}": site for site in ECP5_PARTS[part].sites}
+    sites = [named[block["attributes"]["BEL"]] for block in blocks]
+    assert [site.cell for site in sites] == kinds and len(set(sites)) == len(sites)
+    # Rows of multipliers and of RAMs are 12 apart.
+    assert np.abs(np.diff([site[:2] for site in sites], axis=0)).sum(axis=1).max() <= 18
 
 
 def test_block_ram_is_set_up_as_yosys_would(tmp_path):

@@ -36,15 +36,15 @@ class AxiLite(wiring.Component):
     """
 
     def __init__(self) -> None:
+        self.pending, self.reading = Signal(), Signal()
         super().__init__({"bus": In(AXI_LITE), "access": Out(ACCESS), "wait": In(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         bus, access = self.bus, self.access
         index, word, reply = state(len(access.index)), state(32), state(32)
-        taken, reading = Signal(), Signal()
+        taken, pending, reading = Signal(), self.pending, self.reading
         working = taken | busy_for(m, taken, ACCESS_CLOCKS)
-        pending = Signal()
         free = ~(bus.awready | bus.arready | working | pending | bus.bvalid | bus.rvalid)
         wants_write = bus.awvalid & bus.wvalid
         # Reads and writes take turns when both are waiting.

@@ -52,7 +52,8 @@ class Queue(wiring.Component):
         limit = self.rows - self._slack - _WARNING_CLOCKS - 1
         m.d.sync += [
             after_next.eq(Mux(taken, self.read + 2, self.read + 1)),
-            self.waiting.eq(Mux(taken, after_next != self.written, self.read != self.written)),
+            # The first test also stops a reader that an upset has put a whole lap behind.
+            self.waiting.eq((self.read != self.written) & ~(taken & (after_next == self.written))),
             self.full.eq(delay(m, self.level, reset=True) >= limit),
         ]
 

@@ -89,7 +89,9 @@ class Bookkeeper(wiring.Component):
             m.d.sync += [keep.eq(room), line.slot.eq(self.next_slot), line.bank.eq(bank)]
         with m.If(self.i.valid):
             # With no marks to go by, nothing after a lost beat is known to be in step.
-            still_adrift = adrift & self.counted & ~step.starts_scene
+            still_adrift = (
+                adrift & self.counted & ~step.starts_scene & self._plan.config.never_stall
+            )
             m.d.sync += [
                 adrift.eq(still_adrift | step.lost),
                 bad.eq(bad & ~(step.starts_line & line.final) | step.wrong | still_adrift),
@@ -142,7 +144,7 @@ class Bookkeeper(wiring.Component):
             self.astray.eq(
                 phase_upset
                 | pulse(m, valid & (now.starts_line == in_line))
-                | pulse(m, begins & ~opens)
+                | pulse(m, begins & ~opens | valid & line.blank & ~now.ghost)
                 | watch(m, Cat(scene, line_count), begins | counts)
                 | watch(m, Cat(line.number, line.final), starts)
             ),

@@ -11,6 +11,7 @@ from hdl.parts.pipeline import busy_for, delay, pulse, span
 from hdl.plan import SUM_LOOP_CLOCKS, Plan
 from hdl.stages.intake import FRAMING_MARKS, entry_layout
 from hdl.stages.places import count_places
+from hdl.stages.recount import miscounted
 from hdl.stages.scenes import SCENE_SETTINGS, SETTLE_CLOCKS, STRIPE_STATE, Scenes
 from hdl.stages.tags import flow, place_layout
 
@@ -32,7 +33,7 @@ class Framer(wiring.Component):
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self._plan, self._flushing = plan, Signal()
         super().__init__(
             {
                 "i": In(stream.Signature(entry_layout(plan))),
@@ -63,7 +64,7 @@ class Framer(wiring.Component):
         hold = Signal(init=1)
         hold_start = Signal(init=1)
         hold_tail = Signal(init=1)
-        flushing = Signal()
+        flushing = self._flushing
         disabled = delay(m, ~scenes.settings.enable & ~scenes.ghost)
         no_room = ~(stripe.open | stripe.room | waits & plan.config.never_stall)
         intruder = waits & self.i.p.marks.starts_scene & ~now.starts_scene
@@ -115,7 +116,16 @@ class Framer(wiring.Component):
         discards = pulse(m, idle & ~settings.enable) & plan.config.never_stall
         misframed = marks.lost & ~marks.starts_scene | ~self_framed & (marks.ends_line != expected)
         odd = delay(m, Cat(self.i.p.parity, *(marks[mark] for mark in FRAMING_MARKS)).xor())
-        m.d.sync += self.astray.eq(odd & self.o.valid & ~self.o.p.ghost | scenes.astray)
+        slipped = miscounted(
+            m,
+            plan,
+            self.o,
+            self.width,
+            idle=idle,
+            counted=settings.counted,
+            flushing=self._flushing,
+        )
+        m.d.sync += self.astray.eq(odd & self.o.valid & ~self.o.p.ghost | scenes.astray | slipped)
         m.d.comb += [
             step.eq((ghost | self.i.valid) & ~held),
             over.eq(scenes.brief | Mux(self_framed, expected, marks.ends_line)),

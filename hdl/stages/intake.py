@@ -35,7 +35,7 @@ def admit(m: Module, source: Any, sink: Any, *, awake: Any, never_stall: bool, d
     """Join two streams of beats. A source that cannot wait loses beats, and the next says so."""
     m.d.comb += [
         sink.payload.eq(source.payload),
-        sink.valid.eq(source.valid),
+        sink.valid.eq(source.valid & awake),
         source.ready.eq(awake & (sink.ready | never_stall)),
     ]
     if never_stall:

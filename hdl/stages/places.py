@@ -15,7 +15,8 @@ def count_places(m: Module, plan: Plan, width: Value, *, advance: Any, rewind: A
     An `advance` with `rewind` goes to a line's first beat. A new width takes three clocks.
     """
     lanes, width = plan.config.lanes, delay(m, width)
-    place, ends_line = state(place_layout(plan)), state(1)
+    place = state(place_layout(plan))
+    ends_line = state(1)
     whole = Signal(place.shape())
     m.d.comb += whole.eq(place)
     new_group = rewind | place.last_step

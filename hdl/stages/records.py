@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -84,6 +84,9 @@ class Records(wiring.Component):
         opened = self._turn(m, self.opening.valid, upsets)
         closed = self._turn(m, self.closing.valid, upsets)
         released = self._turn(m, self.release, upsets)
+        # A stripe may open in the clock that closes the one before, but no sooner.
+        is_open, opens, closes = opened != closed, self.opening.valid, self.closing.valid
+        upsets.append(pulse(m, Mux(is_open, opens & ~closes, closes)))
         finished = [Signal(name=f"finished_{slot}") for slot in range(plan.slots)]
         for slot, bit in enumerate(finished):
             closing, coded = self.closing, self.data
@@ -97,6 +100,6 @@ class Records(wiring.Component):
             self.idle.eq(opened == released),
             self.waiting.eq(closed != released),
             self.complete.eq(pulse(m, (closed != released) & choose(released, finished))),
-            self.astray.eq(delay(m, upsets[0] | upsets[1] | upsets[2], reset=True)),
+            self.astray.eq(delay(m, Cat(upsets).any(), reset=True)),
         ]
         return m

@@ -107,11 +107,13 @@ def axi_lite(plan):
         m.d.comb += [Assume(valid | ~pulse(m, valid & ~ready)), Assert(valid | ~ready)]
     holds_still(m, bus.bvalid, bus.bready, bus.bresp)
     holds_still(m, bus.rvalid, bus.rready, bus.rdata)
-    for taken, valid, ready in [
-        (bus.awready, bus.bvalid, bus.bready),
-        (bus.arready, bus.rvalid, bus.rready),
+    phases = bus.awready + bus.arready + port.pending + bus.bvalid + bus.rvalid
+    m.d.comb += Assert(phases <= 1)
+    for taken, working, valid, ready in [
+        (bus.awready, port.pending & ~port.reading, bus.bvalid, bus.bready),
+        (bus.arready, port.pending & port.reading, bus.rvalid, bus.rready),
     ]:
         owed = Signal()
         m.d.sync += owed.eq(taken | owed & ~(valid & ready))
-        m.d.comb += [Assert(~(taken & owed)), Assert(owed | ~valid)]
+        m.d.comb += [Assert(~(taken & owed)), Assert(owed == (working | valid))]
     return m

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import cocotb
 import numpy as np
+from cocotb.triggers import ClockCycles
 from cocotbext.axi import AxiResp
 
 from codec.packets import CRC, Flag
 from codec.random_encoder import random_encoder
+from hdl.stages.tags import place_layout
 from hdl.upload import upload_image
 from sim.benches.rig import GEOMETRY, JOB, LINES, PLAN, Rig, bench, content, frames, scene, twin
 from sim.scene import read_packets
@@ -55,6 +58,38 @@ async def registers_follow_their_map(dut):
     assert (await rig.bus.write(rig.registers["apid"].offset, b"\0")).resp == AxiResp.SLVERR
     assert await rig.read("apid") == 0x7FF
     assert await rig.bus.read_dword(0x7C) == 0
+
+
+@bench
+@cocotb.parametrize(struck=["place", "ring"])
+async def upset_in_counted_framing_is_flagged(dut, struck):
+    """No mark will come to put the count right, so all that follows is in doubt."""
+    rig = await Rig.start(dut)
+    await rig.write("control", counted=1)
+    rig.send(frames(scene(6 * LINES)))
+    await ClockCycles(dut.aclk, 30)
+    if struck == "place":
+        place = dut.core.framer.place
+        place.value = int(place.value) ^ 1 << place_layout(PLAN)["group"].offset
+    else:
+        dut.core.intake.ring_address.value = int(dut.core.intake.ring_address.value) ^ 16
+    await rig.source.wait()
+    await rig.write("command", flush=1)
+    assert Flag.UPSET in read_packets(await rig.receive())[-1].header.flags
+    assert {"upset", "restart"} <= await rig.events()
+
+
+@bench
+@cocotb.parametrize(struck=["opened", "closing__valid"])
+async def upset_in_the_slots_turns_restarts_the_core(dut, struck):
+    rig = await Rig.start(dut)
+    rig.send(frames(scene(3 * LINES)))
+    await ClockCycles(dut.aclk, 30)
+    getattr(dut.core.bookkeeper, struck).value = 1
+    await rig.source.wait()
+    await ClockCycles(dut.aclk, 1000)
+    assert "restart" in await rig.events()
+    assert not (await rig.read("status"))["busy"]
 
 
 @bench
