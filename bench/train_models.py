@@ -1,7 +1,7 @@
 """The recipe of the packaged models: `python -m bench.train_models DATA [NAME...]`.
 
 A released encoder must stay packaged, for the streams that it made. To improve a released model,
-use `rtcs fit --from NAME --decoder-only`, or package a new encoder under a new name.
+use `rtcs fit --from NAME --decoder-only`, or move its file to codec/models/superseded.
 """
 
 import argparse

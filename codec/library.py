@@ -5,9 +5,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from codec.errors import InputError
-from codec.model import DEFAULT_MODEL, Model, ModelSource, is_model_file, load_model, packaged_names
+from codec.model import (
+    DEFAULT_MODEL,
+    ENDING,
+    PACKAGED,
+    Model,
+    ModelSource,
+    is_model_file,
+    load_model,
+    packaged_names,
+)
 
 Models = ModelSource | Sequence[ModelSource] | None
+SUPERSEDED = PACKAGED / "superseded"
 
 
 class Library:
@@ -15,6 +25,7 @@ class Library:
 
     Given nothing it holds the packaged models. Given a folder it holds those too, after the
     folder's own. Given models by name, it holds only them, so that a wrong one is an error.
+    Encoders that were once packaged are always found.
     """
 
     def __init__(self, models: Models = None) -> None:
@@ -58,3 +69,4 @@ class Library:
         if self._folders or not self._named:
             for name in sorted(packaged_names(), key=lambda name: name != DEFAULT_MODEL):
                 yield load_model(name)
+        yield from map(load_model, sorted(SUPERSEDED.glob(f"*{ENDING}")))

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtcs
+from codec.library import SUPERSEDED
 from codec.model import PACKAGED, packaged_names
 from rtcs import InputError
 from tests.scenes import scene
@@ -59,6 +60,13 @@ def test_a_packaged_model_is_found_from_its_stream(name):
     (decoder,) = rtcs.open_stream(rtcs.encode(cube, name))
     assert decoder.report().models == (name,)
     assert np.abs(decoder.read() - cube).mean() < 0.03 * cube.mean()
+
+
+@pytest.mark.parametrize("named", [None, "aviris-coded"])
+def test_a_stream_of_a_superseded_model_still_decodes(pines, named):
+    old = rtcs.load_model(SUPERSEDED / "aviris-coded-1.safetensors")
+    stream = rtcs.encode(pines[:8, :20, :172], old)
+    assert (rtcs.decode(stream, named) == rtcs.decode(stream, old)).all()
 
 
 @pytest.mark.parametrize("name", ["fixed", "coded"])
