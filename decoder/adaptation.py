@@ -12,6 +12,9 @@ import numpy as np
 
 LEAST_PILOTS = 6
 MOST_ERROR_LEFT = 0.8
+LIMITING_PILOTS = 3  # One or two may be a boat or a glint.
+PLAIN_COMPONENTS = 3  # Terrain alone moves these a long way.
+LEAST_LIKENESS = 0.7
 # A few pilots span too little. Other pixels are taken to be like them, but for a gain that wanders
 # this much over this share of the bands; or like the training scenes, under the pilots' gains.
 WANDER_VARIANCE, WANDER_SHARE = 1e-3, 1 / 8
@@ -30,30 +33,46 @@ class Spectra(NamedTuple):
 
 @dataclass(frozen=True)
 class Correction:
-    """Moves a decoded spectrum x towards x @ reads @ expansion, but at most `limit`, weighted.
+    """Moves a weighted spectrum x towards x @ analysis @ expansion, but at most `limit`.
 
-    The limit is the most that any pilot was corrected by. Pilots of dark water say nothing of
-    bright land, where the guess can be far further out than the error itself.
+    The limit is what a few pilots were corrected by. Pilots of dark water say nothing of bright
+    land, where the guess can be far further out than the error itself. But if the pilots no longer
+    fit the model, a pixel that looks as odd as they do, by `oddness`, shares their fault.
     """
 
-    reads: np.ndarray
+    spectra: Spectra
     expansion: np.ndarray
-    weight: np.ndarray
-    limit: float | None
+    limit: float
+    oddness: float | None
 
-    def __call__(self, spectra: np.ndarray) -> np.ndarray:
+    def __call__(self, values: np.ndarray) -> np.ndarray:
         """What to add."""
-        moves = spectra @ self.reads @ self.expansion - spectra
-        if self.limit is None:
-            return moves
-        size = np.linalg.norm(moves * self.weight, axis=-1, keepdims=True)
-        return moves * (self.limit / np.maximum(size, self.limit + 1e-20))
+        weight, analysis, expansion = (
+            part.astype(values.dtype)
+            for part in (self.spectra.weight, self.spectra.analysis, self.expansion)
+        )
+        weighted = values * weight
+        moves = weighted @ analysis @ expansion - weighted
+        size = np.linalg.norm(moves, axis=-1, keepdims=True)
+        share = self.limit / np.maximum(size, self.limit + 1e-20)
+        if self.oddness is not None:
+            likeness = _oddness(weighted, self.spectra) / (self.oddness + 1e-20)
+            share = np.maximum(share, np.interp(likeness, (LEAST_LIKENESS, 1), (0, 1)))
+        return moves * share.astype(values.dtype) / weight
+
+
+def _oddness(weighted: np.ndarray, spectra: Spectra) -> np.ndarray:
+    """The faint components that were sent, each against its usual size, per unit of brightness."""
+    faint = spectra.prior[PLAIN_COMPONENTS : spectra.analysis.shape[1]]
+    reads = faint.T / (np.square(faint).sum(axis=1) + 1e-30)
+    sizes = np.linalg.norm(weighted @ reads.astype(weighted.dtype), axis=-1, keepdims=True)
+    return sizes / (np.linalg.norm(weighted, axis=-1, keepdims=True) + 1e-20)
 
 
 def fit_correction(
     decoded: np.ndarray, true: np.ndarray, spectra: Spectra, *, model_fits: bool
 ) -> Correction | None:
-    """Both are [pilot, band]. A model that no longer fits is corrected without a limit."""
+    """Both are [pilot, band]."""
     if len(decoded) < LEAST_PILOTS:
         return None
     weight, analysis = spectra.weight, spectra.analysis
@@ -71,10 +90,8 @@ def fit_correction(
     if max(after.sum() / before.sum(), np.exp(np.log(after / before).mean())) > MOST_ERROR_LEFT:
         return None
     moves = np.linalg.norm((components @ expansion - decoded) / scales, axis=1)
-    limit = float(moves.max()) if model_fits else None
-    parts = (analysis * weight[:, None], expansion / weight, weight)
-    reads, expansion, weight = (part.astype(np.float32) for part in parts)
-    return Correction(reads, expansion, weight, limit)
+    oddness = None if model_fits else float(np.median(_oddness(decoded, spectra)))
+    return Correction(spectra, expansion, float(np.sort(moves)[-LIMITING_PILOTS]), oddness)
 
 
 def _expansions(decoded: np.ndarray, true: np.ndarray, spectra: Spectra) -> np.ndarray:

@@ -3,6 +3,7 @@ import pytest
 
 import rtcs
 from decoder.adaptation import Spectra, fit_correction
+from quant.survey import cosines
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +59,11 @@ def test_a_corrected_scene_is_the_same_in_parts(long_scene, pines_coded):
     np.testing.assert_allclose(part, whole[251:270], atol=1)
 
 
-def sensor(random, bands=30, sent=4):
+def sensor(random, bands=30, sent=8):
     """Smooth principal spectra of falling power, of which the first few are sent."""
-    waves = np.cos(np.outer(range(12), np.linspace(0, np.pi, bands)))
-    waves /= np.linalg.norm(waves, axis=1, keepdims=True)
+    waves = cosines(bands)[:12].double().numpy()
     prior = waves * (1000 * 0.3 ** np.arange(12))[:, None]
-    analysis = np.linalg.qr(waves.T).Q[:, :sent]
+    analysis = waves[:sent].T
 
     def pixels(count):
         return prior[0] + random.normal(0, 0.3, (count, 12)) @ prior
@@ -91,16 +91,19 @@ def test_two_bright_pilots_among_dark_ones_do_not_make_a_correction():
     assert fit_correction(decode(true), true, spectra, model_fits=True) is None
 
 
-def test_pilots_of_dark_water_do_not_move_bright_land():
+@pytest.mark.parametrize("fits", [False, True])
+def test_pilots_of_odd_dark_water_do_not_move_ordinary_bright_land(fits):
     random = np.random.default_rng(0)
     spectra, pixels, decode = sensor(random)
-    water = pixels(14) / 10 + random.normal(0, 2, 30)
+    water = pixels(14) / 10 + random.normal(0, 3, 30)
     seen = decode(water)
-    land = decode(5 * pixels(50))
-    for fits in (True, False):
-        correction = fit_correction(seen, water, spectra, model_fits=fits)
-        on_land, on_water = (np.linalg.norm(correction(x), axis=1).max() for x in (land, seen))
-        assert (on_land < 1.001 * on_water) == fits
+    correction = fit_correction(seen, water, spectra, model_fits=fits)
+    land, bright_water = decode(5 * pixels(50)), 50 * seen
+    on_land, on_water, on_bright_water = (
+        np.linalg.norm(correction(values), axis=1).max() for values in (land, seen, bright_water)
+    )
+    assert on_land < 1.001 * on_water
+    assert (on_bright_water < 1.001 * on_water) == fits
 
 
 @pytest.mark.parametrize("level", [0, 500])
