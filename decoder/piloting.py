@@ -130,7 +130,11 @@ class Piloting:
             near = self.usable(range(line - WINDOW_LINES, line + WINDOW_LINES))
             near = [pilot for pilot in near if pilot.stripe.model is model]
             window = sorted(near, key=lambda pilot: abs(pilot.line - line))[:WINDOW_PILOTS]
-            self._knots[model, knot] = window, self._fit(model, window, components)
+            before = self._knots.get((model, knot - 1))
+            if before and set(before[0]) == set(window):  # As all through a short scene.
+                self._knots[model, knot] = before
+            else:
+                self._knots[model, knot] = window, self._fit(model, window, components)
         return self._knots[model, knot]
 
     def _fit(self, model: Model, pilots: list[Pilot], components: Components) -> Correction | None:
