@@ -11,20 +11,22 @@ from torch.nn import functional
 
 from decoder.shape import SHARPENER_REACH as REACH
 
-_FIRST_TRUST = 0.3
 TRUST_SCALE = 4  # It must move further than a kernel's weights do, at the same learning rate.
 _LEAST_RIDGE = 1e-4  # As a share of a leader's own variance, which float32 needs.
 
 
 class Sharpener(nn.Module):
-    """`ridge` is the variance that quantising at a step of one adds to a cell's means."""
+    """`ridge` is the variance that quantising at a step of one adds to a cell's means.
+
+    It starts by changing nothing: training finds how far each component can `trust` it.
+    """
 
     ridge: Tensor
 
     def __init__(self, components: int, leaders: int) -> None:
         super().__init__()
         self._leaders = leaders
-        self.trust = nn.Parameter(torch.full((components, 1), _FIRST_TRUST / TRUST_SCALE))
+        self.trust = nn.Parameter(torch.zeros(components, 1))
         self.register_buffer("ridge", torch.ones(1))
 
     def forward(self, cells: Tensor, steps: Tensor) -> Tensor:

@@ -27,7 +27,12 @@ class Sent(NamedTuple):
 
 
 class Channel:
-    def __init__(self, encoder: Encoder, noise_db: float | None = None) -> None:
+    """A coded crop's rate is drawn from BPS_RANGE. The larger `skew`, the more often it is low."""
+
+    def __init__(
+        self, encoder: Encoder, noise_db: float | None = None, skew: float = LOW_RATE_SKEW
+    ) -> None:
+        self._skew = skew
         self._encoder, self._geometry, self._noise_db = encoder, encoder.geometry, noise_db
         self._tables = {name: torch.tensor(table) for name, table in encoder.tensors.items()}
 
@@ -55,7 +60,7 @@ class Channel:
     def _quantised(self, latents: Tensor, random: np.random.Generator) -> Sent:
         """Each crop at a rate of its own."""
         least, most = BPS_RANGE
-        rates = least * (most / least) ** (random.random(len(latents)) ** LOW_RATE_SKEW)
+        rates = least * (most / least) ** (random.random(len(latents)) ** self._skew)
         steps = latents.new_tensor(
             [self.step_for(*pair) for pair in zip(latents, rates, strict=True)]
         )

@@ -21,6 +21,7 @@ PRIOR_COMPONENTS = 32
 LEAST_GUIDES = 8
 CODED_GUIDES = 12
 LEADERS = 6
+SYNTHESIS_SKEW = 0.5  # It would learn nothing of faint latents that are nearly always zero.
 SHARPENER_RIDGE = 0.5
 READ_LATENTS = 96
 MISFIT_QUANTILE = 0.95
@@ -38,8 +39,11 @@ def solve_decoder(encoder: Encoder, survey: Survey, options: FitOptions) -> Reco
     latents = encode_crops(encoder, crops)
     module.latent_centre[:] = torch.from_numpy(encoder.spatial.bias * 0.5**encoder.spatial.shift)
     module.latent_gain[:] = 1 / rms(latents - module.latent_centre)
-    sent = Channel(encoder, options.noise_db)(latents, np.random.default_rng(options.seed))
+    random = np.random.default_rng(options.seed)
+    sent = Channel(encoder, options.noise_db)(latents, random)
     module.step_gain[:] = 0.5 / sent.steps.median().clamp(min=1)
+    if geometry.coded:
+        sent = Channel(encoder, options.noise_db, SYNTHESIS_SKEW)(latents, random)
     if module.synthesis is None:
         peak = float(crops.abs().max())
         module.expansion[:] = torch.eye(geometry.bands) * peak
