@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 LEAST_PILOTS = 6
 MOST_ERROR_LEFT = 0.8
@@ -52,7 +53,7 @@ class Correction:
             for part in (self.spectra.weight, self.spectra.analysis, self.expansion)
         )
         weighted = values * weight
-        moves = weighted @ analysis @ expansion - weighted
+        moves = _product(_product(weighted, analysis), expansion) - weighted
         size = np.linalg.norm(moves, axis=-1, keepdims=True)
         share = self.limit / np.maximum(size, self.limit + 1e-20)
         if self.oddness is not None:
@@ -61,11 +62,16 @@ class Correction:
         return moves * share.astype(values.dtype) / weight
 
 
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """On PyTorch's threads. NumPy's would go on spinning, and halve the network's speed."""
+    return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
+
+
 def _oddness(weighted: np.ndarray, spectra: Spectra) -> np.ndarray:
     """The faint components that were sent, each against its usual size, per unit of brightness."""
     faint = spectra.prior[PLAIN_COMPONENTS : spectra.analysis.shape[1]]
     reads = faint.T / (np.square(faint).sum(axis=1) + 1e-30)
-    sizes = np.linalg.norm(weighted @ reads.astype(weighted.dtype), axis=-1, keepdims=True)
+    sizes = np.linalg.norm(_product(weighted, reads.astype(weighted.dtype)), axis=-1, keepdims=True)
     return sizes / (np.linalg.norm(weighted, axis=-1, keepdims=True) + 1e-20)
 
 
@@ -96,7 +102,7 @@ def fit_correction(
 
 def _expansions(decoded: np.ndarray, true: np.ndarray, spectra: Spectra) -> np.ndarray:
     """[fit, component, band]: one fit without each pilot, and last of all one with them all."""
-    analysis, (count, bands) = spectra.analysis, true.shape
+    analysis, bands = spectra.analysis, true.shape[1]
 
     def summed(terms: np.ndarray) -> np.ndarray:
         total = terms.sum(axis=0, keepdims=True)
@@ -104,7 +110,7 @@ def _expansions(decoded: np.ndarray, true: np.ndarray, spectra: Spectra) -> np.n
 
     apart = np.abs(np.arange(bands) - np.arange(bands)[:, None])
     alike = 1 + WANDER_VARIANCE * np.exp(-apart / (WANDER_SHARE * bands))
-    spread = ((true[:, None] * analysis.T).reshape(-1, bands) @ alike).reshape(count, -1, bands)
+    spread = _product(true[:, None] * analysis.T, alike)
     cross = summed(spread * true[:, None])
 
     leading = spectra.prior[:GAIN_COMPONENTS]
