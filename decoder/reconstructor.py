@@ -131,8 +131,8 @@ class Reconstructor(nn.Module):
 
     def neighbourhoods(self, latents: Tensor) -> Tensor:
         """The synthesis's input: latents in their slots, with the edges repeated."""
-        slots = self._normalised(latents).permute(0, 3, 1, 2).contiguous()
-        slots = slots.index_select(1, self.slot_latents)
+        picks = self.slot_latents.expand(*latents.shape[:3], -1)
+        slots = self._normalised(latents).gather(3, picks).permute(0, 3, 1, 2)
         return functional.pad(slots, (SYNTHESIS_KERNEL // 2,) * 4, mode="replicate")
 
     def saved(self) -> dict[str, Any]:
