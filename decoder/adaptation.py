@@ -32,7 +32,7 @@ class Spectra(NamedTuple):
     prior: np.ndarray  # [n, band]: the training scenes' principal spectra, weighted, each to scale
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Correction:
     """Moves a weighted spectrum x towards x @ analysis @ expansion, but at most `limit`.
 

@@ -65,15 +65,13 @@ class Piloting:
     def corrected(self) -> bool:
         return any(correction for _, correction in self._knots.values())
 
-    def corrections(
-        self, stripe: Received, components: Components
-    ) -> list[tuple[Correction, float]]:
+    def corrections(self, stripe: Received, components: Components) -> dict[Correction, float]:
         """Each with its share in this stripe. Call it before the stripe's components are taken."""
-        return [
-            (correction, share)
-            for knot, share in self._knots_at(stripe.line)
-            if (correction := self._knot(stripe.model, knot, components)[1])
-        ]
+        shares: dict[Correction, float] = {}
+        for knot, share in self._knots_at(stripe.line):
+            if correction := self._knot(stripe.model, knot, components)[1]:
+                shares[correction] = shares.get(correction, 0) + share
+        return shares
 
     def note(self, pilot: Pilot, components: Components) -> np.ndarray:
         """The pilot's pixel as decoded, with no correction."""

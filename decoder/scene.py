@@ -183,7 +183,7 @@ class SceneDecoder:
         else:
             target.copy_(made @ expansion)
         if corrections:
-            values += sum(share * correction(values) for correction, share in corrections)
+            values += sum(share * correction(values) for correction, share in corrections.items())
         target.clamp_(*model.geometry.count_range)
         if stripe.dead_runs:
             values.transpose(0, 2, 1)[dead_bands(stripe)[1][own]] = 0
