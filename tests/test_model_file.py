@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,12 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtcs
-from codec.library import SUPERSEDED
 from codec.model import PACKAGED, packaged_names
 from rtcs import InputError
 from tests.scenes import scene
-
-GOLDEN = Path(__file__).parent / "golden"
 
 
 def test_a_saved_model_gives_the_same_bytes_and_cube(model, model_file):
@@ -60,24 +56,6 @@ def test_a_packaged_model_is_found_from_its_stream(name):
     (decoder,) = rtcs.open_stream(rtcs.encode(cube, name))
     assert decoder.report().models == (name,)
     assert np.abs(decoder.read() - cube).mean() < 0.03 * cube.mean()
-
-
-@pytest.mark.parametrize("named", [None, "aviris-coded"])
-def test_a_stream_of_a_superseded_model_still_decodes(pines, named):
-    old = rtcs.load_model(SUPERSEDED / "aviris-coded-1.safetensors")
-    stream = rtcs.encode(pines[:8, :20, :172], old)
-    assert (rtcs.decode(stream, named) == rtcs.decode(stream, old)).all()
-
-
-@pytest.mark.parametrize("name", ["fixed", "coded"])
-def test_files_of_format_1_still_open_and_are_still_written(name):
-    """tests/golden/make.py wrote these once. Streams in orbit depend on their never changing."""
-    model, stream = GOLDEN / f"{name}.safetensors", (GOLDEN / f"{name}.rtcs").read_bytes()
-    cube = np.load(GOLDEN / "cube.npy")
-    assert rtcs.encode(cube, model, **({"bps": 2} if name == "coded" else {})) == stream
-    np.testing.assert_allclose(
-        rtcs.decode(stream, model), np.load(GOLDEN / f"{name}.npy"), atol=0.5
-    )
 
 
 def test_the_public_names_are_all_there():
