@@ -8,6 +8,7 @@ import numpy as np
 from codec.cubes import Cube
 from codec.encoder import Encoder
 from codec.errors import InputError
+from codec.gaps import fill_across_track
 from codec.geometry import LONGEST_STRIPE
 from codec.model import Model
 from codec.settings import Settings
@@ -35,10 +36,12 @@ def compress(
         line, peak, rounded = 0, 0.0, False
         for block in whole_stripes(_blocks(first, admitted), model.geometry.lines):
             made = model.sensor.counts(first, block, model.geometry)
+            counts = made.counts
             if made.missing is not None:
                 sidecars.add_masks(line, made.missing)
+                counts = fill_across_track(counts, made.missing)
             line, peak, rounded = line + len(block), max(peak, made.peak), rounded or made.rounded
-            yield made.counts
+            yield counts
             if advance is not None:
                 advance(len(block))
         if rounded:

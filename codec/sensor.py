@@ -78,7 +78,7 @@ class Sensor:
         return missing if missing.any() else None
 
     def counts(self, cube: Cube, block: np.ndarray, geometry: Geometry) -> "Counts":
-        """Lines of an admitted cube as counts. Values out of range are refused, never clipped."""
+        """Lines of an admitted cube as counts, zero where missing. None is ever clipped."""
         missing, blank = self.missing(cube, block), list(self.blank_bands)
         exact = block.dtype.kind != "f" and (self.gain, self.offset) == (1, 0)
         counts, rounded = block, False
@@ -88,7 +88,7 @@ class Sensor:
             counts = np.rint(scaled)
             rounded = bool(((counts < scaled) | (counts > scaled)).any())
         if blank or missing is not None:
-            counts = counts.copy() if missing is None else _fill(counts, missing)
+            counts = counts.copy() if missing is None else np.where(missing, 0, counts)
             counts[..., blank] = BLANK_COUNT
         least, most = geometry.count_range
         if exact and least <= np.iinfo(block.dtype).min and np.iinfo(block.dtype).max <= most:
@@ -133,15 +133,3 @@ def _check_wavelengths(name: str, found: np.ndarray, wanted: np.ndarray) -> None
             f"band {band + 1} of {name} is at {found[band]:g} but the model's is at "
             f"{wanted[band]:g}, so it is from another sensor; {REFIT}"
         )
-
-
-def _fill(counts: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """Give each gap the value beside it in the line, so that it does not disturb its neighbours.
-
-    A band with no value in a whole line becomes zero, which the stream notes as dead.
-    """
-    width = counts.shape[1]
-    pixels = np.arange(width, dtype=np.int16)[:, None]
-    before = np.maximum.accumulate(np.where(missing, np.int16(0), pixels), axis=1)
-    first = (~missing).argmax(axis=1)[:, None]
-    return np.take_along_axis(np.where(missing, 0, counts), np.maximum(before, first), axis=1)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from codec.cubes import Cube
 from codec.errors import InputError
+from codec.gaps import fill_across_track
 from codec.geometry import LONGEST_STRIPE, Geometry
 from codec.sensor import Sensor
 
@@ -115,7 +116,7 @@ class Samples:
             present = ~made.missing
             present[..., list(self._sensor.blank_bands)] = False
             usable = ~np.any(np.all(made.missing, axis=1), axis=1)
-            counts = counts[usable][:, present.any(axis=(0, 2))]
+            counts = fill_across_track(counts, made.missing)[usable][:, present.any(axis=(0, 2))]
         return torch.from_numpy(counts.astype(np.float32))
 
 
