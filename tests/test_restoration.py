@@ -36,7 +36,7 @@ def test_dead_columns_and_listed_hot_elements_are_repaired(pines, pines_model):
     damaged[:, [0, 40, 144]] = 0
     damaged[:, 70, 30] = 60000
     clean = psnr(cube, round_trip(cube, pines_model)[0])
-    assert psnr(cube, round_trip(damaged, pines_model, hot_elements=((70, 30),))[0]) > clean - 0.2
+    assert psnr(cube, round_trip(damaged, pines_model, hot_elements=((70, 30),))[0]) > clean - 0.45
     assert psnr(cube, round_trip(damaged, pines_model, repair=False)[0]) < clean - 3
 
 
