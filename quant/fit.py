@@ -70,7 +70,7 @@ class Fit:
             return
         if encoder_file is not None:
             kernels = read_kernels(encoder_file, geometry, self._sensor.peak)
-        elif options.recipe == "paper" or options.start == "random":
+        elif options.starts_at_random:
             kernels = random_kernels(geometry, options.seed)
         else:
             trains_network = options.steps > 0 and options.decoder != "linear"

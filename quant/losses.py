@@ -4,7 +4,7 @@ from torch import Tensor
 
 from quant.options import FitOptions
 
-ANGLE_WEIGHTS = {"psnr": 10.0, "l1": 0.1}
+ANGLE_WEIGHT, L1_ANGLE_WEIGHT = 10.0, 0.1
 SHARED_ERROR = 0.2  # Keeps a flat crop, whose own error is tiny, from ruling the batch.
 ROUNDING_ERROR = 1 / 12
 RATE_WEIGHT = 1.2  # Doubling the bits buys about 3.6 dB.
@@ -17,13 +17,14 @@ def distortion(
     error = decoded - original
     squares = error * error
     if options.loss == "l1":
-        loss = error.abs().mean() / peak
+        loss, weight = error.abs().mean() / peak, L1_ANGLE_WEIGHT
     else:
         bands = squares.mean(dim=(1, 2))
         expected = steps[:, :1].clamp(min=1) ** 1.5
         shared = SHARED_ERROR * expected * (bands.detach() / expected).mean(dim=0)
-        loss = (bands + shared + ROUNDING_ERROR).log().mean()
-    weight = ANGLE_WEIGHTS[options.loss] if options.angle_weight is None else options.angle_weight
+        loss, weight = (bands + shared + ROUNDING_ERROR).log().mean(), ANGLE_WEIGHT
+    if options.angle_weight is not None:
+        weight = options.angle_weight
     return loss + weight * _mean_angle(original, error, squares) if weight else loss
 
 

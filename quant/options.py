@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from codec.errors import InputError, check_range
 from codec.geometry import MAX_COMPONENTS, MAX_LATENTS, Geometry, Kernel
@@ -17,7 +17,7 @@ CODED_SHARE = 13 / 24  # Of the components' coefficients: the rest are all but a
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
-    """None means the default, or with a starting model that model's own.
+    """None means the recipe's default, or with a starting model that model's own.
 
     rate: latents per input value. coded: fit a coded model instead.
     components: the most that the factored kernel may use.
@@ -25,7 +25,7 @@ class FitOptions:
     bits: the core's input width. By default, 16 times the largest count fits.
     branches: which of the network's two streams to build. One alone is twice as deep.
     recipe: "paper" is the paper's own: dense kernel, random start, AdamW, L1 and angle loss,
-        masked inputs, stripes decoded alone, stride 2 above 1%.
+        masked inputs, stripes decoded alone, stride 2 above 1%. An option that is given wins.
     start: "random" keeps the encoder at random weights and fits only a decoder for it.
     loss: "psnr" is the mean logarithm of each band's squared error, "l1" the paper's.
     angle_weight: of the mean spectral angle, in radians, that is added to the loss.
@@ -46,13 +46,13 @@ class FitOptions:
     decoder: DecoderName | None = None
     branches: Literal["both", "narrow", "wide"] = "both"
     recipe: Literal["rtcs", "paper"] = "rtcs"
-    start: Literal["closed-form", "random"] = "closed-form"
+    start: Literal["closed-form", "random"] | None = None
     decoder_only: bool = False
-    loss: Literal["psnr", "l1"] = "psnr"
+    loss: Literal["psnr", "l1"] | None = None
     angle_weight: float | None = None
-    optimiser: Literal["muon", "adamw"] = "muon"
+    optimiser: Literal["muon", "adamw"] | None = None
     augment: bool = True
-    masked: float = 0.0
+    masked: float | None = None
     noise_db: float | None = None
     quantisation: Literal["aware", "post"] = "aware"
     steps: int = DEFAULT_STEPS
@@ -84,9 +84,9 @@ class FitOptions:
             "decoder": (None, "fast", "paper", "linear"),
             "branches": ("both", "narrow", "wide"),
             "recipe": ("rtcs", "paper"),
-            "start": ("closed-form", "random"),
-            "loss": ("psnr", "l1"),
-            "optimiser": ("muon", "adamw"),
+            "start": (None, "closed-form", "random"),
+            "loss": (None, "psnr", "l1"),
+            "optimiser": (None, "muon", "adamw"),
             "quantisation": ("aware", "post"),
         }.items():
             if getattr(self, name) not in allowed:
@@ -95,20 +95,19 @@ class FitOptions:
             raise InputError("the paper's recipe has a fixed rate and a network; drop --recipe")
 
     def resolved(self) -> "FitOptions":
-        """With the choices that the paper's recipe implies."""
-        if self.recipe != "paper":
-            return self
-        fine = (self.rate or DEFAULT_RATE) > DEFAULT_RATE
+        """With the recipe's choice for each option that was not given."""
+        choices: dict[str, Any] = {"loss": "psnr", "optimiser": "muon", "masked": 0.0}
+        if self.recipe == "paper":
+            side = 2 if (self.rate or DEFAULT_RATE) > DEFAULT_RATE else 4
+            choices = {"loss": "l1", "optimiser": "adamw", "masked": 0.2}
+            choices |= {"kernel": "dense", "stride": side, "lines": side, "decoder": "paper"}
         return replace(
-            self,
-            kernel=self.kernel or "dense",
-            stride=self.stride or (2 if fine else 4),
-            lines=self.lines or (2 if fine else 4),
-            decoder=self.decoder or "paper",
-            loss="l1",
-            optimiser="adamw",
-            masked=self.masked or 0.2,
+            self, **{name: value for name, value in choices.items() if getattr(self, name) is None}
         )
+
+    @property
+    def starts_at_random(self) -> bool:
+        return self.start == "random" or (self.recipe == "paper" and self.start is None)
 
     def geometry(self, bands: int, bits: int, *, signed: bool) -> Geometry:
         """With the most components that the kernel may use."""

@@ -123,7 +123,7 @@ class Training:
         encoder_pace = 0.0 if self._frozen else _pace(progress / ENCODER_SHARE)
         if self.decoder.geometry.coded and self.step:
             encoder_pace *= min(CODED_ENCODER_STEPS * progress / self.step, 1)
-        damaged = np.flatnonzero(random.random(len(crops)) < options.masked).tolist()
+        damaged = np.flatnonzero(random.random(len(crops)) < (options.masked or 0)).tolist()
         mends = self.decoder.shape.mends
         inputs = crops.clone() if damaged and not mends else crops
         for index in [] if mends else damaged:

@@ -205,3 +205,17 @@ def test_someone_elses_float_encoder_is_quantised_with_its_bias(tmp_path):
 def test_a_fit_that_cannot_be_is_refused(cubes, options, words):
     with pytest.raises(InputError, match=words):
         rtcs.fit(cubes, steps=0, **options)
+
+
+def test_an_option_that_is_given_wins_over_the_recipe():
+    given = {"loss": "psnr", "optimiser": "muon", "masked": 0, "kernel": "factored", "lines": 1}
+    chosen = FitOptions(recipe="paper", **given).resolved()
+    assert {name: getattr(chosen, name) for name in given} == given
+    usual = FitOptions(recipe="paper").resolved()
+    assert (usual.loss, usual.optimiser, usual.masked) == ("l1", "adamw", 0.2)
+
+    def identity(**options):
+        fitted = rtcs.fit(TRAINING, recipe="paper", decoder="fast", steps=0, **options)
+        return fitted.encoder.identity
+
+    assert identity() == identity(start="random") != identity(start="closed-form")
