@@ -1,12 +1,13 @@
 """Bit fields in byte arrays, most significant bit first, for compiled loops."""
 
 import numpy as np
-from numba import njit
+
+from codec.jit import compiled
 
 WORD_BYTES = 4
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def bit_length(value: int) -> int:
     length = 0
     for half in (16, 8, 4, 2, 1):
@@ -16,7 +17,7 @@ def bit_length(value: int) -> int:
     return length + value
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def add_bits(buffer: np.ndarray, end: int, value: int) -> None:
     """Add `value`, its lowest bit just before bit `end`, to the buffer as one long number."""
     index = (end - 1) >> 3
@@ -28,7 +29,7 @@ def add_bits(buffer: np.ndarray, end: int, value: int) -> None:
         index -= 1
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def read_bits(buffer: np.ndarray, start: int, count: int) -> int:
     """Up to 48 bits. Those past the end of the buffer read as zeros."""
     value = 0

@@ -5,10 +5,10 @@ and a value can be sent as soon as it is made.
 """
 
 import numpy as np
-from numba import njit
 
 from codec.bits import WORD_BYTES, add_bits, bit_length, read_bits
 from codec.geometry import LATENT_BITS
+from codec.jit import compiled
 
 EXPONENT_BITS = 4
 OVERHEAD_BITS = 1 + EXPONENT_BITS
@@ -17,7 +17,7 @@ OCTAVES = (1 << EXPONENT_BITS) - 1
 ERROR_VARIANCE = 1 / 23  # Of a change squared, with no mantissa. Each mantissa bit quarters it.
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def compand(change: int, mantissa: int, least_exponent: int) -> tuple[int, int]:
     """The code (sign, exponent, mantissa) and the part of the change that it keeps.
 
@@ -32,7 +32,7 @@ def compand(change: int, mantissa: int, least_exponent: int) -> tuple[int, int]:
     return sign | code, (magnitude >> exponent << exponent) ^ negative
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def expand(code: int, mantissa: int, least_exponent: int) -> tuple[int, float]:
     """What the code kept, and the mean of what it truncated."""
     negative = -(code >> (mantissa + EXPONENT_BITS))
@@ -43,7 +43,7 @@ def expand(code: int, mantissa: int, least_exponent: int) -> tuple[int, float]:
     return kept, ((1 << exponent) - 1) * (negative + 0.5)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def latent_format(mantissa: int, position: int) -> tuple[int, int]:
     """Mantissa bits and least exponent. The top octave always holds a full-scale change."""
     if position == 0:
@@ -73,7 +73,7 @@ def unpack_fixed(data: np.ndarray, mantissa_bits: np.ndarray, positions: int) ->
     return latents
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pack(latents: np.ndarray, mantissa_bits: np.ndarray, data: np.ndarray) -> None:
     for stripe in range(len(latents)):
         running = np.zeros(len(mantissa_bits), np.int64)
@@ -88,7 +88,7 @@ def _pack(latents: np.ndarray, mantissa_bits: np.ndarray, data: np.ndarray) -> N
                 add_bits(buffer, end, code)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _unpack(data: np.ndarray, mantissa_bits: np.ndarray, latents: np.ndarray) -> None:
     for stripe in range(len(latents)):
         running = np.zeros(len(mantissa_bits), np.int64)

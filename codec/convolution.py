@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
 from codec.errors import check_array
 from codec.geometry import signed_range
+from codec.jit import compiled
 
 MAX_WEIGHT = 127
 MAX_SHIFT = 23
@@ -73,7 +73,7 @@ class Convolution:
 
 
 # Sums stay below 2**40, so float64 holds them exactly in any order, and it vectorises best.
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _convolve(
     values: np.ndarray,
     rows: np.ndarray,

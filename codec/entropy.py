@@ -18,10 +18,10 @@ far less than a bit each. The rest of the magnitude, and the sign, follow as pla
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
 from codec.bits import WORD_BYTES, add_bits, bit_length, read_bits
 from codec.encoder import CHANCE_BITS, THRIFT_SHIFT, Encoder
+from codec.jit import compiled
 
 STEP_BITS = 8
 STEPS_PER_OCTAVE = 8
@@ -47,14 +47,14 @@ def least_step(latents: np.ndarray) -> int:
     return STEPS_PER_OCTAVE * max(span - QUANTISED_BITS, 0)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _quantise(latent: int, step: int, rounding: int) -> int:
     """`rounding` is in sixteenths of a step. Below 8 it favours zero, which is cheap to send."""
     magnitude = ((abs(latent) * (16 - (step & 7)) >> (step >> 3)) + rounding) >> 4
     return -magnitude if latent < 0 else magnitude
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _choose(latent: int, step: int, predicted: int, rounding: int, before: int, zeros: int) -> int:
     """`rounding` is the table's, whose upper bits are a thrift in sixteenths of a step.
 
@@ -69,7 +69,7 @@ def _choose(latent: int, step: int, predicted: int, rounding: int, before: int, 
     return max(inner, outer) if before >= max(inner, outer) else min(inner, outer)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def quantise_stripes(latents: np.ndarray, step: int, rows: np.ndarray) -> np.ndarray:
     """The values that the ground gets for latents[stripe, position, latent], as training needs."""
     values = np.empty_like(latents)
@@ -92,18 +92,18 @@ def _half_octaves(value: int) -> int:
 _LEVELS = np.array([_half_octaves(value) for value in range(512)], np.uint8)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _context(row: int, column: int) -> int:
     return min(_LEVELS[row], 15) * 16 + min(_LEVELS[column], 15)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _observe(row: int, column: int, magnitude: int) -> tuple[int, int]:
     level = 16 * (_LEVELS[magnitude] if magnitude < 512 else _LEVELS[magnitude >> 6] + 12)
     return row + ((level - row) >> 1), column + ((level - column) >> 2)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _lean(leaning: int, value: int, before: int, position: int) -> int:
     """Above zero, the next value is sent as a change."""
     if position == 0:
@@ -112,7 +112,7 @@ def _lean(leaning: int, value: int, before: int, position: int) -> int:
     return min(max(leaning + vote, -MOST_LEANING), MOST_LEANING)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def model_stripe(
     latents: np.ndarray, step: int, lines: int, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +139,7 @@ def model_stripe(
     return values[:count], contexts[:count]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def plain_bits(value: int, low_bits: int) -> tuple[int, int]:
     """What follows the three-way choice, and its length.
 
@@ -158,7 +158,7 @@ def plain_bits(value: int, low_bits: int) -> tuple[int, int]:
     return bits, length
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _split(span: int, chances: np.ndarray, context: int) -> tuple[int, int]:
     """Where the intervals of "more" and of "one" start. Zero's starts at 0 and takes the rest.
 
@@ -169,7 +169,7 @@ def _split(span: int, chances: np.ndarray, context: int) -> tuple[int, int]:
     return one - scale * chances[context, 2], one
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _write(values: np.ndarray, contexts: np.ndarray, chances: np.ndarray, data: np.ndarray) -> int:
     """The number of bits that the values take. They are written unless `data` is empty."""
     span, used = (1 << RANGE_BITS) - 1, STEP_BITS
@@ -193,14 +193,14 @@ def _write(values: np.ndarray, contexts: np.ndarray, chances: np.ndarray, data: 
     return used + CLOSING_BITS
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _take(data: np.ndarray, used: int, code: int, span: int, count: int) -> tuple[int, int, int]:
     """`count` plain bits, and the reader's new state."""
     code = code << count | read_bits(data, used + RANGE_BITS, count)
     return min(code // span, (1 << count) - 1), used + count, code % span
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _read(
     data: np.ndarray,
     truncated: bool,

@@ -1,10 +1,10 @@
 """Pilots: a few whole spectra, one byte a band, sent a few words at a time beside the latents."""
 
 import numpy as np
-from numba import njit
 
 from codec.bits import WORD_BYTES
 from codec.compander import compand, expand
+from codec.jit import compiled
 
 MANTISSA_BITS = 3
 MAX_WORDS = 16
@@ -23,7 +23,7 @@ def pilot_place(stripe: int, width: int, lines: int) -> tuple[int, int]:
     return (phase >> 7) % lines, phase * width >> 16
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def pack_pilot(spectrum: np.ndarray) -> np.ndarray:
     codes = np.empty(len(spectrum), np.uint8)
     running = 0
@@ -33,7 +33,7 @@ def pack_pilot(spectrum: np.ndarray) -> np.ndarray:
     return codes
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def unpack_pilot(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The spectrum, and the variance of each band's rounding error."""
     spectrum, variance = np.empty(len(codes)), np.empty(len(codes))

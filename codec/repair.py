@@ -9,9 +9,9 @@ uses its one neighbour twice, and a line one pixel wide is left alone.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from codec.encoder import Encoder
+from codec.jit import compiled
 from codec.settings import Settings
 
 
@@ -39,12 +39,12 @@ def repair(counts: np.ndarray, encoder: Encoder, settings: Settings) -> Repaired
     return Repaired(result, repaired, highest >= (settings.saturation or top), dead)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _neighbours(pixel: int, width: int) -> tuple[int, int]:
     return pixel - 1 if pixel else 1, pixel + 1 if pixel < width - 1 else pixel - 1
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _repair(
     raw: np.ndarray,
     floor: int,

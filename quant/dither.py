@@ -7,10 +7,10 @@ weights whose inputs can stand in for its own (the error feedback of GPTQ).
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from codec.convolution import MAX_WEIGHT
+from codec.jit import compiled
 
 DAMPING = 1e-4  # Of the inputs' mean power. Less would stray further from the float weights.
 
@@ -43,7 +43,7 @@ class Dither:
         return result.movedim(3, 1) if reads > 1 else result
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pass_errors_on(rows: np.ndarray, feedback: np.ndarray) -> None:
     for output in range(len(rows)):
         shares = feedback[output % len(feedback)]

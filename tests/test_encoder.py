@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -142,3 +146,10 @@ def test_packets_note_saturation_repair_and_dead_bands():
 def test_an_impossible_geometry_is_refused(change):
     with pytest.raises(InputError, match=next(iter(change))):
         Geometry(**{"bands": 8, "components": 2, "latents": 4} | change)
+
+
+def test_encoding_needs_no_writable_cache():
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    program = "import rtcs; from codec.bits import bit_length; rtcs.encode; print(bit_length(5))"
+    command = [sys.executable, "-c", program]
+    assert subprocess.check_output(command, env=os.environ | nowhere, text=True) == "3\n"
