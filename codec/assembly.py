@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from codec.geometry import LONGEST_STRIPE
 from codec.packets import LINE_COUNTS, SIDECAR_VERSION, Flag, Packet, Segment, StripeHeader
-from codec.scan import Scanner
 from codec.settings import SEQUENCE_COUNTS
 
 SidecarKey = tuple[Flag, int, int]  # Its kind, and its stripe's line counter and fingerprint.
@@ -68,6 +67,22 @@ class Scene:
     reached: int = 0
     latest: int | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        return sum(stripe.lines for stripe in self.stripes.values()) == self.lines
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether one stripe of a longer scene is all that has come."""
+        return len(self.stripes) == 1 and not self.is_whole
+
+    def continues_with(self, stripe: Stripe) -> bool:
+        """Whether the same encoder sent it straight after the stripe that came last."""
+        last = self.stripes.get(self.latest or 0)
+        return bool(
+            last and last.runs_into(stripe) and last.header.identity == stripe.header.identity
+        )
+
     def place(self, stripe: Stripe) -> int:
         """The line that it starts at: of those that its counter may mean, the nearest."""
         if self.latest is None:
@@ -112,20 +127,19 @@ class Scene:
 
 
 class Assembler:
-    """Sorts bytes into `scenes`, listed in the order in which each was first heard of."""
+    """Sorts packets into `scenes`, listed in the order in which each was first heard of."""
 
     def __init__(self) -> None:
         self.scenes: list[Scene] = []
         self.repeats = 0
-        self.scanner = Scanner()
         self._waiting: dict[tuple[int, int, StripeHeader], _Segments] = {}
         self._namesakes: dict[tuple[int, int, int], list[Scene]] = {}
         self._sidecars: dict[tuple[int, int, int], dict[SidecarKey, Stripe]] = {}
 
-    def feed(self, chunk: bytes, *, ended: bool = False) -> list[tuple[Scene, int]]:
-        """The stripes that this chunk completes, each as its scene and first line."""
-        stripes = filter(None, map(self._join, self.scanner.feed(chunk, ended=ended)))
-        return list(filter(None, map(self._add, stripes)))
+    def add(self, packet: Packet) -> tuple[Scene, int] | None:
+        """If the packet completes a new stripe, that stripe's scene and first line."""
+        stripe = self._join(packet)
+        return None if stripe is None else self._add(stripe)
 
     def _join(self, packet: Packet) -> Stripe | None:
         """The packet's stripe, if all of its packets have now come."""
@@ -154,6 +168,11 @@ class Assembler:
             sidecars[header.flags, header.line, header.time] = stripe
             return None
         namesakes = self._namesakes.setdefault(key, [])
+        # One foreign stripe must not take the rest of a scene with it.
+        if len(namesakes) > 1 and namesakes[-1].is_lone:
+            earlier, lone = namesakes[-2:]
+            if earlier.continues_with(stripe) and not lone.continues_with(stripe):
+                namesakes[-2:] = lone, earlier
         fits = bool(namesakes) and namesakes[-1].accepts(stripe)
         # A late repeat from the scene before must not start a third one.
         if not fits and any(scene.holds(stripe) for scene in namesakes[-2:]):

@@ -62,6 +62,7 @@ class Received:
             fits = 0 < words <= most and data[0] <= MAX_STEP
         else:
             fits = words == fixed_words(self.model.encoder.tensors["mantissa_bits"], self.positions)
+        fits &= self.stripe.header.identity == self.model.encoder.identity
         fits &= self.lines <= geometry.lines and self.line % geometry.lines == 0
         fits &= all(
             run.line < self.lines and run.first <= run.last < geometry.bands

@@ -1,5 +1,6 @@
 """What can be trusted of a received scene, and what is lost. Nothing here reconstructs it."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -8,18 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from codec.assembly import Scene
-from codec.errors import InputError
 from codec.geometry import LONGEST_STRIPE
 from codec.library import Library
 from codec.model import Model
-from codec.packets import Flag
+from codec.packets import OVERHEAD_BYTES, Flag
 from codec.pilots import pilot_place, unpack_pilot
 from codec.receive import Received
 
 NOT_RECEIVED = "not received"
 DROPPED = "dropped by the core, whose output was blocked"
+OTHER_SENSOR = "its packet is from a model of other bands"
 # Lost lines are written out as nodata, so a forged line counter must not be able to ask for many.
 MOST_LOST_PER_RECEIVED = 16
+MOST_LOST_PER_BYTE = MOST_LOST_PER_RECEIVED * 800  # As many, at 0.01 bits a value.
 FREE_LOST_VALUES = 1 << 25
 
 
@@ -41,14 +43,16 @@ class Pilot:
 
 
 class Reception:
-    """The scene may go on growing while this is in use."""
+    """The library must have a model of the scene, which may go on growing while this is in use."""
 
     def __init__(self, scene: Scene, library: Library) -> None:
         self.scene, self._library = scene, library
         self._checked: dict[int, tuple[Received, str | None]] = {}
         self._pilots: dict[int, Pilot] = {}
-        headers = (stripe.header for stripe in scene.stripes.values())
-        self.model: Model = library[min(headers, key=lambda h: Flag.UPSET in h.flags).identity]
+        identities = Counter(stripe.header.identity for stripe in scene.stripes.values())
+        self.model: Model = next(
+            filter(None, (library.get(i) for i, _ in identities.most_common()))
+        )
 
     def stripe(self, line: int) -> Received | None:
         """The stripe that starts at this line, if it came whole and can be trusted."""
@@ -76,9 +80,11 @@ class Reception:
     def extents(self) -> list[range]:
         """The scene's lines: one range, unless gaps far larger than the data break it up."""
         scene = self.scene
-        free = FREE_LOST_VALUES // (scene.width * self.model.geometry.bands)
+        line_values = scene.width * self.model.geometry.bands
         came = sum(stripe.lines for stripe in scene.stripes.values() if stripe.payload)
-        spare = max(MOST_LOST_PER_RECEIVED * came, free)
+        size = sum(len(stripe.payload) + OVERHEAD_BYTES for stripe in scene.stripes.values())
+        earned = min(MOST_LOST_PER_RECEIVED * came, MOST_LOST_PER_BYTE * size // line_values)
+        spare = max(earned, FREE_LOST_VALUES // line_values)
         found = [range(0)]
         ends = [(line, line + stripe.lines) for line, stripe in sorted(scene.stripes.items())]
         for start, stop in [*ends, (scene.reached, scene.reached)]:
@@ -139,14 +145,8 @@ class Reception:
     def _check(self, line: int) -> tuple[Received, str | None]:
         if line not in self._checked:
             stripe = self.scene.stripes[line]
-            # An upset may have struck the identity itself, and such a stripe is lost in any case.
-            upset = Flag.UPSET in stripe.header.flags
-            model = self.model if upset else self._library[stripe.header.identity]
-            if model.geometry.bands != self.model.geometry.bands:
-                raise InputError(
-                    f"scene {self.scene.number} changes from {self.model.geometry.bands} bands to "
-                    f"{model.geometry.bands} at line {line}; split the stream there"
-                )
+            model = self._library.get(stripe.header.identity) or self.model
             received = Received(line, stripe, model)
-            self._checked[line] = received, received.fault()
+            other_sensor = model.geometry.bands != self.model.geometry.bands
+            self._checked[line] = received, OTHER_SENSOR if other_sensor else received.fault()
         return self._checked[line]

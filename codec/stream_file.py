@@ -1,14 +1,13 @@
 """Reading streams from files or memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from codec.assembly import Assembler, Scene
 from codec.errors import InputError
+from codec.library import Library
 from codec.output import PathLike
-from codec.scan import Scanner
+from codec.recording import Recording
 
 CHUNK_BYTES = 1 << 20
 MAX_STREAM_BYTES = 1 << 32  # A stream is held in memory while it is decoded.
@@ -17,37 +16,22 @@ StreamPart = bytes | bytearray | memoryview | PathLike
 StreamSource = StreamPart | Sequence[StreamPart]
 
 
-@dataclass(frozen=True)
-class Recording:
-    scenes: list[Scene]
-    files: list[Path]
-    size: int
-    other_bytes: int  # Damaged packets, other APIDs, idle packets and noise.
-    repeats: int
-
-
-def read_stream(source: StreamSource) -> Recording:
+def read_stream(
+    source: StreamSource,
+    library: Library | None = None,
+    *,
+    apid: int | None = None,
+    scene: int | None = None,
+) -> Recording:
     """Several parts are read as one recording, so a packet may even span two of them."""
     parts: list[StreamPart] = list(source) if isinstance(source, list | tuple) else [source]  # type: ignore[list-item]
-    files = [Path(part) for part in parts if not isinstance(part, bytes | bytearray | memoryview)]
-    assembler = Assembler()
+    recording = Recording(library, apid=apid, scene=scene)
     for part in parts:
         for chunk in _chunks(part):
-            assembler.feed(chunk)
-    assembler.feed(b"", ended=True)
-    scanner = assembler.scanner
-    scenes = [scene for scene in assembler.scenes if scene.stripes]
-    if not scenes:
-        raise no_stripes(", ".join(map(str, files)) or "the stream", scanner)
-    other = scanner.bytes_read - scanner.bytes_in_packets
-    return Recording(scenes, files, scanner.bytes_read, other, assembler.repeats)
-
-
-def no_stripes(name: str, scanner: Scanner) -> InputError:
-    return InputError(
-        f"{name} holds no whole stripe in its {scanner.bytes_read} bytes; "
-        "give a stream that `rtcs encode` or a core wrote"
-    )
+            recording.feed(chunk)
+    is_one_file = len(parts) == 1 and not isinstance(parts[0], bytes | bytearray | memoryview)
+    recording.check(str(parts[0]) if is_one_file else "the stream")
+    return recording
 
 
 def _chunks(part: StreamPart) -> Iterator[bytes]:

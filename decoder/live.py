@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codec.assembly import Assembler, Scene
+from codec.assembly import Scene
 from codec.library import Library
 from codec.reception import Reception
-from codec.stream_file import no_stripes
+from codec.recording import Recording
 from decoder.components import context_lines
 from decoder.scene import SceneDecoder
 
@@ -31,8 +31,15 @@ class LiveDecoder:
     """
 
     def __init__(
-        self, chunks: Iterable[bytes], library: Library, *, fill: bool = False, correct: bool = True
+        self,
+        chunks: Iterable[bytes],
+        library: Library,
+        *,
+        apid: int | None = None,
+        fill: bool = False,
+        correct: bool = True,
     ) -> None:
+        self.recording = Recording(library, apid=apid)
         self._chunks, self._library = chunks, library
         self._fill, self._correct = fill, correct
         self._decoders: dict[Scene, SceneDecoder] = {}
@@ -49,15 +56,14 @@ class LiveDecoder:
         )
 
     def __iter__(self) -> Iterator[Lines]:
-        assembler = Assembler()
         for chunk in self._chunks:
-            for scene in self._grown(assembler.feed(chunk)):
-                yield from self._give(scene, ended=False)
-        self._grown(assembler.feed(b"", ended=True))
-        for scene in assembler.scenes:
+            for scene in self._grown(self.recording.feed(chunk)):
+                # A lone stripe may yet prove to be a stray.
+                if not scene.is_lone and self.recording.has_model(scene):
+                    yield from self._give(scene, ended=False)
+        self.recording.check("the input")
+        for scene in self.recording.scenes:
             yield from self._give(scene, ended=True)
-        if not self._decoders:
-            raise no_stripes("the input", assembler.scanner)
 
     def _grown(self, arrivals: list[tuple[Scene, int]]) -> Iterable[Scene]:
         for scene, line in arrivals:
@@ -67,8 +73,6 @@ class LiveDecoder:
         return dict.fromkeys(scene for scene, _ in arrivals)
 
     def _give(self, scene: Scene, *, ended: bool) -> Iterator[Lines]:
-        if not scene.stripes:
-            return
         if scene not in self._decoders:
             reception = Reception(scene, self._library)
             first = reception.extents()[0].start

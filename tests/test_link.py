@@ -120,7 +120,7 @@ def test_the_scanner_finds_a_packet_after_any_bytes_in_any_chunks(model, noise, 
         for at in range(0, len(recording), chunk)
         for p in scanner.feed(recording[at : at + chunk])
     ]
-    assert [*found, *scanner.feed(b"", ended=True)] == [read_packet(packet)]
+    assert found == [read_packet(packet)]
 
 
 @given(st.data())
@@ -206,9 +206,8 @@ def test_a_model_change_between_stripes(model, model_file, cli):
     )
     assert cli("decode", "s", "-o", "out.npy", "-m", ".")["models"] == ["model", "other"]
     assert rtcs.compare(cube, "out.npy").psnr > 35
-    assert f"{other.encoder.identity:06x}" in cli.refuses(
-        "decode", "s", "-o", "x.npy", "-m", model_file
-    )
+    partly = cli("decode", "s", "-o", "x.npy", "-m", model_file, status=3)
+    assert partly["shape"][0] == 12 and f"{other.encoder.identity:06x}" in partly["passed_over"][0]
 
 
 def test_a_later_format_is_named(model):

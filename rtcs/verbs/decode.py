@@ -36,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="only lines A to B-1, counted from 0 (default: all)",
     )
     add("--scene", type=int, help="only this scene (default: all, each to CUBE-sceneN if several)")
+    add("--apid", type=lambda text: int(text, 0), help="only packets of this APID (default: any)")
     add("--mask", metavar="CUBE", help="also write a quality mask")
     add("--fill", action="store_true", help="interpolate lost lines instead of leaving them nodata")
     add(
@@ -48,7 +49,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> dict[str, Any]:
     from codec.library import Library
-    from codec.stream_file import CHUNK_BYTES
+    from codec.stream_file import CHUNK_BYTES, read_stream
     from rtcs.cube_writing import CubeOutputs
 
     live = "-" in args.streams
@@ -59,25 +60,32 @@ def run(args: Namespace) -> dict[str, Any]:
     library = Library(args.model)
     outputs = CubeOutputs(args.output, args.mask, [] if live else args.streams, library)
 
-    from rtcs.decoding import decode_live, open_stream
+    from rtcs.decoding import decode_live, decoders_of
 
     choices = {"fill": args.fill, "correct": args.correct}
     if live:
         chunks = iter(lambda: sys.stdin.buffer.read1(CHUNK_BYTES), b"")  # type: ignore[union-attr]
-        written = outputs.write_live(decode_live(chunks, library, **choices), **choices)
+        decoder = decode_live(chunks, library, apid=args.apid, **choices)
+        written, recording = outputs.write_live(decoder, **choices), decoder.recording
     else:
-        decoders = open_stream(args.streams, library, lines=args.lines, scene=args.scene, **choices)
-        written = outputs.write(decoders)
+        recording = read_stream(args.streams, library, apid=args.apid, scene=args.scene)
+        written = outputs.write(decoders_of(recording, library, args.lines, **choices))
     scenes = [
         {"output": path, **asdict(decoder.report()), "losses": decoder.losses()}
         for path, decoder in written
     ]
-    status = LINES_LOST if any(scene["losses"] for scene in scenes) else 0
-    return {**scenes[0], "scenes": scenes, "status": status}
+    passed_over = recording.passed_over()
+    lost = any(scene["losses"] for scene in scenes) or any(item.is_loss for item in passed_over)
+    return scenes[0] | {
+        "scenes": scenes,
+        "passed_over": list(map(str, passed_over)),
+        "status": LINES_LOST if lost else 0,
+    }
 
 
 def describe(result: dict[str, Any]) -> str:
-    return "\n".join(line for scene in result["scenes"] for line in _describe_scene(scene) if line)
+    lines = [line for scene in result["scenes"] for line in _describe_scene(scene) if line]
+    return "\n".join([*lines, *result["passed_over"]])
 
 
 def _describe_scene(scene: dict[str, Any]) -> list[str]:
