@@ -8,7 +8,7 @@ import numpy as np
 from codec.cubes import Cube
 from codec.encoder import Encoder
 from codec.errors import InputError
-from codec.gaps import fill_across_track
+from codec.gaps import Block, filled_blocks
 from codec.geometry import LONGEST_STRIPE
 from codec.model import Model
 from codec.settings import Settings
@@ -32,22 +32,20 @@ def compress(
     _check_settings(settings, first)
     sidecars = Sidecars(model, settings, first.metadata)
 
-    def counts() -> Iterator[np.ndarray]:
+    def counts() -> Iterator[Block]:
         line, peak, rounded = 0, 0.0, False
         for block in whole_stripes(_blocks(first, admitted), model.geometry.lines):
             made = model.sensor.counts(first, block, model.geometry)
-            counts = made.counts
             if made.missing is not None:
                 sidecars.add_masks(line, made.missing)
-                counts = fill_across_track(counts, made.missing)
             line, peak, rounded = line + len(block), max(peak, made.peak), rounded or made.rounded
-            yield counts
+            yield Block(made.counts, made.missing)
             if advance is not None:
                 advance(len(block))
         if rounded:
             model.sensor.check_scale(first.name, peak)
 
-    yield from sidecars.merged(core(counts(), model.encoder, settings))
+    yield from sidecars.merged(core(filled_blocks(counts(), model), model.encoder, settings))
 
 
 def _check_settings(settings: Settings, cube: Cube) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +23,12 @@ ENDING = ".safetensors"
 MAX_FILE_BYTES = 1 << 30
 PACKAGED = Path(__file__).parent / "models"
 DEFAULT_MODEL = "aviris-1pct"
+LEAST_MISFIT = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
-    """`decoder_shape` and `decoder_weights` are read by the decoder package alone."""
+    """`decoder_shape` and `decoder_weights` are the decoder package's, but for their prior."""
 
     encoder: Encoder
     sensor: Sensor
@@ -45,6 +46,21 @@ class Model:
     @property
     def geometry(self) -> Geometry:
         return self.encoder.geometry
+
+    @cached_property
+    def spectral_precision(self) -> np.ndarray:
+        """[band, band]: the inverse of the second moments of the training scenes' spectra."""
+        try:
+            basis, moments, weight, misfit = (
+                self.decoder_weights[name].astype(np.float64)
+                for name in ("prior_basis", "prior_moments", "band_weight", "prior_misfit")
+            )
+            powers = moments[:, :2].sum(axis=1)
+            beyond = np.maximum(misfit, LEAST_MISFIT) ** 2 * powers.sum() / len(weight)
+            precision = np.linalg.inv(basis.T * powers @ basis + np.diag(beyond / weight**2 + 1))
+            return precision.reshape(self.geometry.bands, self.geometry.bands)
+        except (KeyError, IndexError, ValueError) as error:
+            raise InputError(f"the prior of {self.name} is damaged; fit it again") from error
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, identity={self.encoder.identity:06x}, {self.geometry})"

@@ -45,6 +45,14 @@ class Received:
         return self.payload.dead_runs if Flag.NOTES in self.flags else ()
 
     @property
+    def is_black(self) -> bool:
+        """Whether every value was zero. Blank bands, which hold no measurement, do not count."""
+        zeros = sum(run.last - run.first + 1 for run in self.dead_runs)
+        return zeros >= self.lines * (
+            self.model.geometry.bands - len(self.model.sensor.blank_bands)
+        )
+
+    @property
     def step(self) -> float:
         """The quantiser's, in units of the integer latents. A fixed-rate model has none."""
         return float(step_size(self.payload.data[0])) if self.model.geometry.coded else 0.0

@@ -68,11 +68,11 @@ class Reception:
         return [stripe for stripe in found if stripe.line + stripe.lines > lines.start]
 
     def neighbours(self, stripe: Received, most: int, direction: int) -> list[Received]:
-        """Going outwards, the stripes that make one picture with this one."""
+        """Going outwards, the stripes that make one picture with this one. Black is a break."""
         found: list[Received] = []
         step = direction * stripe.model.geometry.lines
         while len(found) < most and (other := self.stripe(stripe.line + step * (len(found) + 1))):
-            if other.model is not stripe.model:
+            if other.model is not stripe.model or other.is_black != stripe.is_black:
                 break
             found.append(other)
         return found

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from codec.cubes import Cube
 from codec.errors import InputError
-from codec.gaps import fill_across_track
 from codec.geometry import LONGEST_STRIPE, Geometry
 from codec.sensor import Sensor
 
@@ -116,7 +115,7 @@ class Samples:
             present = ~made.missing
             present[..., list(self._sensor.blank_bands)] = False
             usable = ~np.any(np.all(made.missing, axis=1), axis=1)
-            counts = fill_across_track(counts, made.missing)[usable][:, present.any(axis=(0, 2))]
+            counts = _fill_across_track(counts, made.missing)[usable][:, present.any(axis=(0, 2))]
         return torch.from_numpy(counts.astype(np.float32))
 
 
@@ -126,6 +125,15 @@ def whole_cells(piece: Tensor, least_side: int = 1) -> Tensor:
         side = max(piece.shape[axis], least_side)
         piece = _mirrored(piece, axis, -(-side // LONGEST_STRIPE) * LONGEST_STRIPE)
     return piece
+
+
+def _fill_across_track(counts: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Give each gap the value beside it in the line. codec.gaps does better, given a model."""
+    width = counts.shape[1]
+    pixels = np.arange(width, dtype=np.int16)[:, None]
+    before = np.maximum.accumulate(np.where(missing, np.int16(0), pixels), axis=1)
+    first = (~missing).argmax(axis=1)[:, None]
+    return np.take_along_axis(counts, np.maximum(before, first), axis=1)
 
 
 def _mirrored(piece: Tensor, axis: int, length: int) -> Tensor:
