@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtcs
-from codec.entropy import Tables, least_step, quantise_stripes, step_size
+from codec.entropy import RANGE_BITS, Tables, least_step, quantise_stripes, step_size
 from codec.geometry import Geometry
 from codec.packets import OVERHEAD_BYTES, read_packet, split_packets
 from codec.payload import split_payload
@@ -66,14 +66,20 @@ def test_data_cut_short_gives_the_first_latents_and_nothing_wrong_after(seed, sh
     tables, latents = Tables(random_encoder(GEOMETRY, seed)), heavy_tailed(seed, 12)
     data = tables.pack(latents, 80, 4)
     whole = tables.unpack(data, 12, 4, truncated=False)
-    cut = tables.unpack(data[: max(int(share * len(data)), 1)], 12, 4, truncated=True)
+    kept = max(int(share * len(data)), 1)
+    cut = tables.unpack(data[:kept], 12, 4, truncated=True)
     first_wrong = np.argmax((cut != whole).any(axis=0)) if (cut != whole).any() else 20
     assert not cut[:, first_wrong + 1 :].any()
+    if first_wrong < 20:
+        # Any latent whose bits came, with the reader's look ahead, must be right.
+        leading = latents[:, : first_wrong + 1]
+        tables.rows = tables.rows[: first_wrong + 1]
+        assert tables.bits(leading, 80, 4) + RANGE_BITS > 8 * kept
 
 
 FUZZ = """
 import numpy as np
-from codec.entropy import Tables
+from codec.entropy import RANGE_BITS, Tables
 from codec.geometry import Geometry
 from codec.random_encoder import random_encoder
 
