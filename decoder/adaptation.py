@@ -13,9 +13,12 @@ import torch
 
 LEAST_PILOTS = 6
 MOST_ERROR_LEFT = 0.8
+LONE_ERROR = 2  # A pilot with this many times any other's squared error may be left out.
 LIMITING_PILOTS = 3  # One or two may be a boat or a glint.
 PLAIN_COMPONENTS = 3  # Terrain alone moves these a long way.
 LEAST_LIKENESS = 0.7
+NEAR_PILOTS = 0.02  # Within this squared distance, against its own power, pilots count alike.
+FAR_FROM_PILOTS = (0.4, 0.7)  # Of a pixel's own length: where a correction fades out.
 # A few pilots span too little. Other pixels are taken to be like them, but for a gain that wanders
 # this much over this share of the bands; or like the training scenes, under the pilots' gains.
 WANDER_VARIANCE, WANDER_SHARE = 1e-3, 1 / 8
@@ -39,12 +42,17 @@ class Correction:
     The limit is what a few pilots were corrected by. Pilots of dark water say nothing of bright
     land, where the guess can be far further out than the error itself. But if the pilots no longer
     fit the model, a pixel that looks as odd as they do, by `oddness`, shares their fault.
+
+    A pixel is moved only as far as the pilots most like it were helped. `pilots[pilot, n]` are
+    their components, and `errors_left` the share of each one's error that a fit without it left.
     """
 
     spectra: Spectra
     expansion: np.ndarray
     limit: float
     oddness: float | None
+    pilots: np.ndarray
+    errors_left: np.ndarray
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """What to add."""
@@ -53,13 +61,28 @@ class Correction:
             for part in (self.spectra.weight, self.spectra.analysis, self.expansion)
         )
         weighted = values * weight
-        moves = _product(_product(weighted, analysis), expansion) - weighted
+        components = _product(weighted, analysis)
+        moves = _product(components, expansion) - weighted
         size = np.linalg.norm(moves, axis=-1, keepdims=True)
         share = self.limit / np.maximum(size, self.limit + 1e-20)
         if self.oddness is not None:
             likeness = _oddness(weighted, self.spectra) / (self.oddness + 1e-20)
             share = np.maximum(share, np.interp(likeness, (LEAST_LIKENESS, 1), (0, 1)))
-        return moves * share.astype(values.dtype) / weight
+        return moves * (share * self._support(components)).astype(values.dtype) / weight
+
+    def _support(self, components: np.ndarray) -> np.ndarray:
+        """From 0 to 1, for each pixel."""
+        pilots = self.pilots.astype(components.dtype)
+        power = np.square(components).sum(axis=-1, keepdims=True) + 1e-20
+        apart = 1 + (np.square(pilots).sum(axis=1) - 2 * _product(components, pilots.T)) / power
+        nearness = np.square(1 / (apart.clip(0) + NEAR_PILOTS))
+        left = _product(nearness, np.log(self.errors_left).astype(components.dtype)[:, None])
+        left /= nearness.sum(axis=-1, keepdims=True)
+        support = (left / np.log(MOST_ERROR_LEFT)).clip(0, 1)
+        if self.oddness is None:
+            nearest = np.sqrt(apart.min(axis=-1, keepdims=True).clip(0))
+            support *= np.interp(nearest, FAR_FROM_PILOTS, (1, 0))
+        return support
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -81,7 +104,7 @@ def fit_correction(
     """Both are [pilot, band]."""
     if len(decoded) < LEAST_PILOTS:
         return None
-    weight, analysis = spectra.weight, spectra.analysis
+    weight, analysis, given = spectra.weight, spectra.analysis, (decoded, true)
     # Errors grow with brightness, though more slowly than it.
     lengths = np.linalg.norm(decoded * weight, axis=1, keepdims=True)
     scales = (lengths + 0.1 * lengths.mean() + 1e-9) ** -0.5
@@ -94,10 +117,15 @@ def fit_correction(
     )
     # Judged in sum and pilot by pilot, so that neither a few large errors nor many small rule.
     if max(after.sum() / before.sum(), np.exp(np.log(after / before).mean())) > MOST_ERROR_LEFT:
-        return None
+        # One damaged pilot spoils the fits that all the others are judged by.
+        if after.max() < LONE_ERROR * np.delete(after, after.argmax()).max():
+            return None
+        decoded, true = (np.delete(part, after.argmax(), axis=0) for part in given)
+        return fit_correction(decoded, true, spectra, model_fits=model_fits)
     moves = np.linalg.norm((components @ expansion - decoded) / scales, axis=1)
     oddness = None if model_fits else float(np.median(_oddness(decoded, spectra)))
-    return Correction(spectra, expansion, float(np.sort(moves)[-LIMITING_PILOTS]), oddness)
+    limit = float(np.sort(moves)[-LIMITING_PILOTS])
+    return Correction(spectra, expansion, limit, oddness, components / scales, after / before)
 
 
 def _expansions(decoded: np.ndarray, true: np.ndarray, spectra: Spectra) -> np.ndarray:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from decoder.screening import Screening
+
 CONFIDENCE = 0.9
 # A few pixels hold most of a scene's squared error, and a small sample tends to miss them. So the
 # spread is taken to be at least this, as a share of the mean, and the upper end is pushed further.
 LEAST_SPREAD = {"squares": 1.6, "angles": 0.5}
 UPWARD_STRETCH = {"squares": 1.7, "angles": 1.2}
-MISFIT_FACTOR = 4.0
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Interval:
 class Estimate:
     """`rmse` is in the cube's units and `sam` in degrees, each with a 90% interval.
 
-    `misfit` is how much of the pilots lies outside the spectra that the model was fitted on, as a
-    multiple of what is usual. Past MISFIT_FACTOR the model no longer fits the sensor.
+    `misfit` is how much of most pilots lies outside the spectra that the model was fitted on, as a
+    multiple of what is usual. Past 4, the model no longer fits the sensor (decoder.screening).
     """
 
     pilots: int
@@ -36,7 +37,7 @@ class Estimate:
 
 
 def estimate_error(
-    decoded: np.ndarray, true: np.ndarray, variance: np.ndarray, misfit: float
+    decoded: np.ndarray, true: np.ndarray, variance: np.ndarray, screening: Screening
 ) -> Estimate:
     """All are [pilot, band]. `variance` is that of the pilots' own rounding, which is taken off."""
     errors, rounding = decoded - true, variance.sum(axis=1)
@@ -50,20 +51,9 @@ def estimate_error(
         pilots=len(true),
         rmse=Interval(*np.sqrt(mean_square).tolist()),
         sam=Interval(*_mean(np.degrees(np.arctan2(across, lengths + along)), "angles").tolist()),
-        misfit=misfit,
-        model_fits=misfit < MISFIT_FACTOR,
+        misfit=screening.misfit,
+        model_fits=screening.model_fits,
     )
-
-
-def spectral_misfit(
-    true: np.ndarray, variance: np.ndarray, weight: np.ndarray, basis: np.ndarray, usual: float
-) -> float:
-    """`basis[n, band]` is orthonormal once weighted. `usual` is the share that it leaves out."""
-    spectra, rows = true * weight, basis * weight
-    beyond = ((spectra - spectra @ rows.T @ rows) ** 2).sum()
-    rounding = (variance @ (weight**2 * (1 - (rows**2).sum(axis=0)))).sum()
-    share = np.sqrt(max(beyond - rounding, 0) / max((spectra**2).sum(), 1e-30))
-    return float(share / max(usual, 1e-3))
 
 
 def _mean(values: np.ndarray, kind: str) -> np.ndarray:

@@ -10,8 +10,9 @@ from codec.reception import Pilot, Reception
 from codec.sidecar import nodata_mask
 from decoder.adaptation import LEAST_PILOTS, Correction, Spectra, fit_correction
 from decoder.components import Components
-from decoder.estimate import MISFIT_FACTOR, Estimate, estimate_error, spectral_misfit
+from decoder.estimate import Estimate, estimate_error
 from decoder.reconstructor import load_reconstructor
+from decoder.screening import screen
 
 KNOT_LINES = 256  # A correction is fitted this often, and blended into the next.
 WINDOW_LINES = 768
@@ -25,17 +26,16 @@ class _Spectra:
 
     def __init__(self, model: Model) -> None:
         module = load_reconstructor(model)
-        self.expansion, weight, self._basis, moments, self._usual_misfit = (
+        self.expansion, weight, basis, moments = (
             tensor.cpu().numpy().astype(np.float64)
             for tensor in (
                 module.expansion,
                 module.band_weight,
                 module.prior_basis,
                 module.prior_moments,
-                module.prior_misfit,
             )
         )
-        spectral, principal = model.encoder.spectral, self._basis * weight
+        spectral, principal = model.encoder.spectral, basis * weight
         sent = (
             principal[:DENSE_CODED_COMPONENTS]
             if spectral is None
@@ -44,12 +44,6 @@ class _Spectra:
         analysis = sent.T / np.linalg.norm(sent, axis=1).clip(1e-30)
         powers = moments[:, :2].sum(axis=1, keepdims=True)
         self.for_correction = Spectra(weight, analysis, principal * np.sqrt(powers))
-
-    def misfit(self, pilots: list[Pilot]) -> float:
-        true = np.array([pilot.spectrum for pilot in pilots])
-        variance = np.array([pilot.variance for pilot in pilots])
-        weight = self.for_correction.weight
-        return spectral_misfit(true, variance, weight, self._basis, self._usual_misfit[0])
 
 
 _spectra = lru_cache(maxsize=8)(_Spectra)
@@ -105,12 +99,12 @@ class Piloting:
                     decoded[-1] += share * correction(plain)
         true = np.array([pilot.spectrum for pilot in pilots])
         variance = np.array([pilot.variance for pilot in pilots])
-        misfit = _spectra(pilots[-1].stripe.model).misfit(pilots)
+        screening = screen(pilots, pilots[-1].stripe.model)
         gain, offset = np.array(
             [(pilot.stripe.model.sensor.gain, pilot.stripe.model.sensor.offset) for pilot in pilots]
         ).T[..., None]
         return estimate_error(
-            decoded / gain + offset, true / gain + offset, variance / gain**2, misfit
+            decoded / gain + offset, true / gain + offset, variance / gain**2, screening
         )
 
     def _knots_at(self, line: int) -> list[tuple[int, float]]:
@@ -138,7 +132,8 @@ class Piloting:
     def _fit(self, model: Model, pilots: list[Pilot], components: Components) -> Correction | None:
         if len(pilots) < LEAST_PILOTS:
             return None
-        decoded = np.array([self.note(pilot, components) for pilot in pilots])
-        true, spectra = np.array([pilot.spectrum for pilot in pilots]), _spectra(model)
-        fits = spectra.misfit(pilots) < MISFIT_FACTOR
-        return fit_correction(decoded, true, spectra.for_correction, model_fits=fits)
+        screening = screen(pilots, model)
+        decoded = np.array([self.note(pilot, components) for pilot in screening.typical])
+        true = np.array([pilot.spectrum for pilot in screening.typical])
+        spectra = _spectra(model).for_correction
+        return fit_correction(decoded, true, spectra, model_fits=screening.model_fits)

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import rtcs
+from codec.packets import Flag, make_packets, read_packet, split_packets
+from codec.payload import split_payload
 from decoder.adaptation import Spectra, fit_correction
 from quant.survey import cosines
 
@@ -106,11 +108,69 @@ def test_pilots_of_odd_dark_water_do_not_move_ordinary_bright_land(fits):
     assert (on_bright_water < 1.001 * on_water) == fits
 
 
-@pytest.mark.parametrize("level", [0, 500])
-def test_pilots_of_a_constant_scene_correct_nothing_or_help(level):
+def test_pilots_of_a_constant_scene_correct_it():
     spectra, _, decode = sensor(np.random.default_rng(0))
-    true = np.full((9, 30), float(level))
+    true = np.tile(np.where(np.arange(30) < 17, 500.0, 900), (9, 1))
     seen = decode(true)
     correction = fit_correction(seen, true, spectra, model_fits=True)
-    mended = seen + correction(seen) if correction else seen
-    assert np.abs(mended - true).mean() <= np.abs(seen - true).mean()
+    assert np.abs(seen + correction(seen) - true).mean() < 0.1 * np.abs(seen - true).mean()
+
+
+def test_black_pilots_that_decode_as_black_correct_nothing():
+    spectra, _, _ = sensor(np.random.default_rng(0))
+    assert fit_correction(np.zeros((9, 30)), np.zeros((9, 30)), spectra, model_fits=True) is None
+
+
+def unusual(kind, land, random):
+    if kind == "night":
+        return (0.01 * land + random.normal(20, 4, land.shape)).clip(0)
+    if kind == "shade":
+        return 0.15 * land
+    # A calibration turns one level of clipping into another for each band.
+    gains = 1 + (kind == "calibrated cloud") * random.normal(0, 0.1, land.shape[2])
+    return np.minimum(random.uniform(3, 6) * land, random.uniform(9000, 14000) * gains)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_clouds_and_night_neither_harm_other_terrain_nor_accuse_the_model(
+    long_scene, pines_model, pines_coded, seed
+):
+    random, model = np.random.default_rng(seed), pines_coded if seed % 2 else pines_model
+    kinds = ["cloud", "calibrated cloud", "night", "shade"]
+    cube, cut = long_scene.copy(), 4 * random.integers(50, 90)
+    cube[:cut] = unusual(kinds[seed // 2], cube[:cut], random)
+    if random.random() < 0.5:
+        cube[cut:] = unusual("shade", cube[cut:], random)
+    stream = rtcs.encode(cube, model)
+    (decoder,) = rtcs.open_stream(stream, model)
+    after = slice(cut + 12, None)
+    plain = rtcs.compare(cube[after], rtcs.decode(stream, model, correct=False)[after])
+    assert rtcs.compare(cube[after], decoder.read()[after]).rmse < 1.03 * plain.rmse
+    assert decoder.report().estimate.model_fits
+
+
+@pytest.mark.parametrize("code", [0x40, 0x50, 0xD4, 0x60, 0x7F])
+def test_one_bad_pilot_byte_neither_accuses_the_model_nor_stops_a_correction(
+    long_scene, pines_model, code
+):
+    def with_bad_byte(cube):
+        packets = list(split_packets(rtcs.encode(cube, pines_model)))
+        at = [
+            i for i, raw in enumerate(packets) if Flag.PILOT_BEGINS in read_packet(raw).header.flags
+        ]
+        packet = read_packet(packets[at[5] + 1])
+        payload = bytearray(packet.payload)
+        payload[len(split_payload(packet.payload, packet.header.flags).data)] = code
+        packets[at[5] + 1] = make_packets(
+            packet.header,
+            payload,
+            apid=packet.apid,
+            sequence=packet.sequence,
+            max_packet_bytes=65540,
+        )[0]
+        return rtcs.open_stream(packets, pines_model)[0]
+
+    assert with_bad_byte(long_scene).report().estimate.model_fits
+    cube = drifted(long_scene)
+    sound, _ = decoded(cube, pines_model)
+    assert rtcs.compare(cube, with_bad_byte(cube).read()).psnr > sound.psnr - 1

@@ -111,7 +111,8 @@ def _describe_scene(scene: dict[str, Any]) -> list[str]:
     if not estimate["model_fits"]:
         lines.append(
             f"the model no longer fits the sensor: it misses {estimate['misfit']:.1f} times as "
-            "much of these spectra as usual; refit it with `rtcs fit --from`"
+            "much of these spectra as usual, so its calibration may have drifted; the estimate "
+            "above allows for that"
         )
     return lines
 
