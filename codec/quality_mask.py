@@ -26,6 +26,11 @@ _STRIPE_MARKS = {
     Flag.REPAIRED: Mark.REPAIRED,
     Flag.TRUNCATED: Mark.TRUNCATED,
 }
+# What each total counts. The packets do not say how many of a flagged stripe's values are meant.
+TOTAL_UNITS = {
+    str(mark.name).lower(): "stripes" if mark in _STRIPE_MARKS.values() else "values"
+    for mark in Mark
+}
 
 
 def dead_bands(stripe: Received) -> tuple[np.ndarray, np.ndarray]:
@@ -51,7 +56,7 @@ def quality_mask(reception: Reception, lines: range) -> np.ndarray:
 
 
 def mark_totals(reception: Reception, lines: range) -> dict[str, int]:
-    """How many values have each mark."""
+    """How many values or stripes have each mark: see TOTAL_UNITS."""
     width, bands = reception.scene.width, reception.model.geometry.bands
     totals = dict.fromkeys(Mark, 0)
     totals[Mark.LOST] = len(lines) * width * bands
@@ -60,8 +65,11 @@ def mark_totals(reception: Reception, lines: range) -> dict[str, int]:
         totals[Mark.LOST] -= (own.stop - own.start) * width * bands
         marks = _marks(reception, stripe)[own]
         for mark in Mark(int(np.bitwise_or.reduce(marks, axis=None))):
-            totals[mark] += np.count_nonzero(marks & int(mark)) * (width // marks.shape[1])
-    return {str(mark.name).lower(): int(total) for mark, total in totals.items()}
+            if mark in _STRIPE_MARKS.values():
+                totals[mark] += 1
+            else:
+                totals[mark] += int(np.count_nonzero(marks & int(mark))) * (width // marks.shape[1])
+    return dict(zip(TOTAL_UNITS, totals.values(), strict=True))
 
 
 def overlap(stripe: Received, lines: range) -> tuple[slice, slice]:

@@ -10,7 +10,7 @@ import torch
 from codec.cubes import Metadata
 from codec.cubes.cube import BLOCK_VALUES
 from codec.errors import InputError
-from codec.quality_mask import dead_bands, mark_totals, overlap, quality_mask
+from codec.quality_mask import TOTAL_UNITS, dead_bands, mark_totals, overlap, quality_mask
 from codec.receive import Received
 from codec.reception import NOT_RECEIVED, LostLines, Reception
 from codec.sidecar import nodata_mask, scene_metadata
@@ -28,8 +28,8 @@ class Report:
     """What a decoded cube holds. Line numbers count from the start of the scene.
 
     `end_seen` is false if the scene's last stripe never came, so that more lines may be lost.
-    `totals` counts the values that have each mark of the quality mask. `estimate` is None, and
-    nothing is `corrected`, if there are too few `pilots`.
+    `totals` counts what has each mark of the quality mask, in the values or stripes that
+    `total_units` names. `estimate` is None, and nothing is `corrected`, if `pilots` are too few.
     """
 
     scene: int
@@ -39,6 +39,7 @@ class Report:
     lost: tuple[LostLines, ...]
     end_seen: bool
     totals: dict[str, int]
+    total_units: dict[str, str]
     pilots: int
     corrected: bool
     estimate: Estimate | None
@@ -148,6 +149,7 @@ class SceneDecoder:
             lost=tuple(self.lost),
             end_seen=self.end_seen,
             totals=mark_totals(reception, lines),
+            total_units=dict(TOTAL_UNITS),
             pilots=len(pilots),
             corrected=self._piloting.corrected,
             estimate=estimate,

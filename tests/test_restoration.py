@@ -52,7 +52,8 @@ def test_a_black_border_stays_black(pines, pines_model):
 def test_saturation_is_marked_on_its_stripe(pines, pines_model):
     cube = pines[97:].copy()
     cube[9, 9, 9] = 12000
-    _, mask, _ = round_trip(cube, pines_model, saturation=12000)
+    _, mask, report = round_trip(cube, pines_model, saturation=12000)
+    assert (report.totals["saturated"], report.total_units["saturated"]) == (1, "stripes")
     assert np.flatnonzero((mask & Mark.SATURATED).any(axis=(1, 2))).tolist() == [8, 9, 10, 11]
 
 

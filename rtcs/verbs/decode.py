@@ -90,11 +90,12 @@ def describe(result: dict[str, Any]) -> str:
 
 def _describe_scene(scene: dict[str, Any]) -> list[str]:
     shape = " x ".join(map(str, scene["shape"]))
-    totals = ", ".join(f"{count} {name}" for name, count in scene["totals"].items())
+    units = scene["total_units"]
+    totals = ", ".join(f"{name} {count} {units[name]}" for name, count in scene["totals"].items())
     lines = [
         f"wrote {scene['output']}: scene {scene['scene']}, {shape} "
         f"from line {scene['first_line']}, with {', '.join(scene['models']) or 'no usable stripe'}",
-        f"values marked: {totals}",
+        f"marked: {totals}",
         scene["losses"],
     ]
     estimate = scene["estimate"]
