@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,11 +15,27 @@ from codec.cubes import Cube
 from codec.model import Model
 from decoder.reconstructor import load_reconstructor
 from quant.channel import with_noise
+from quant.dither import Dither
 from quant.fit import Fit
 from quant.options import FitOptions
+from quant.steering import Steering
 
 NOISE_TRAINED_DB = 30
 GAIN_PATTERN = 0.03
+PLAIN_RATE = 1e-3  # The best of three on held-out training scenes.
+
+
+def _plain_updates(optimiser: Steering, layer: Any, *_: Any) -> None:
+    weight = layer.conv.weight
+    size = PLAIN_RATE * weight.detach().flatten(1).std(dim=1).view(-1, 1, 1, 1)
+    optimiser._steer(weight, weight.shape, size.mul, layer.shadow)
+
+
+# Parts of training that no option turns off.
+LEFT_OUT = {
+    "no preconditioner for the encoder": patch.object(Steering, "_steer_layer", _plain_updates),
+    "no error-feedback rounding": patch.object(Dither, "__call__", lambda _, weight: weight),
+}
 
 
 def paper_recipe(bench: Bench) -> Model:
@@ -151,9 +168,14 @@ def ablation(bench: Bench) -> Tables:
         "its 3x3 stream alone": {"as_long_as": usual, "decoder": "paper", "branches": "narrow"},
         "its 9x9 stream alone": {"as_long_as": usual, "decoder": "paper", "branches": "wide"},
     }
+    models = {name: bench.fit_aviris(**options) for name, options in variants.items()}
+    models["5%: defaults"] = bench.fit_aviris(steps=steps, rate=0.05)
+    for prefix, rate in [("", 0.01), ("5%: ", 0.05)]:
+        for name, part in LEFT_OUT.items():
+            with part:
+                models[prefix + name] = rtcs.fit(bench.data.aviris.train, steps=steps, rate=rate)
     rows = []
-    for name, options in variants.items():
-        model = bench.fit_aviris(**options)
+    for name, model in models.items():
         size = sum(weight.numel() for weight in load_reconstructor(model).parameters())
         rows.append(
             {"variant": name, "steps": model.training["steps"], "decoder_weights": size}

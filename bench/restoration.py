@@ -27,11 +27,6 @@ def run(bench: Bench) -> Tables:
     ways: dict[str, tuple[Any, dict[str, Any]]] = {
         "aviris-1pct": ("aviris-1pct", {}),
         "aviris-coded at 0.08 bps": ("aviris-coded", {}),
-        "a short fit": (bench.fit_aviris(steps=bench.short_steps), {}),
-        "a short fit with `--masked 0.2`": (
-            bench.fit_aviris(steps=bench.short_steps, masked=0.2),
-            {},
-        ),
         "the paper's recipe, no repair": (paper_recipe(bench), {"repair": False}),
     }
     rows = []

@@ -8,11 +8,7 @@ import torch
 from torch import Tensor
 
 from codec.encoder import Encoder
-from codec.payload import dead_runs
-from codec.repair import repair
-from codec.settings import Settings
-from codec.stripe_effects import KINDS, dead_mask
-from decoder.mending import Mender
+from codec.stripe_effects import Kind, dead_mask
 from decoder.reconstructor import Reconstructor, best_device
 from quant.augment import draw_crops
 from quant.channel import Channel
@@ -34,7 +30,7 @@ STEPS_PER_POOL = 500
 VALIDATIONS = 20
 WIDE_VALIDATION_SIDE = 64
 MOST_DEAD_SHARE = 0.2
-MENDED_RUNS = 4  # Each new run of dead bands costs the mender a solution for each set of lines.
+MASKED_KINDS: tuple[Kind, ...] = ("PM", "CM")  # As in the paper, which keeps BM to test with.
 
 
 class Training:
@@ -60,7 +56,6 @@ class Training:
         self.steering = Steering(self.encoder, self.decoder, survey, options)
         self.encoder.use_floats(options.quantisation == "post")
         self._channel = Channel(encoder, options.noise_db)
-        self._settled: tuple[Encoder, Mender] | None = None
         self.step, self.seconds = 0, 0.0
         self.best_loss = self.validate()
         self.best = self._copy()
@@ -123,16 +118,12 @@ class Training:
         encoder_pace = 0.0 if self._frozen else _pace(progress / ENCODER_SHARE)
         if self.decoder.geometry.coded and self.step:
             encoder_pace *= min(CODED_ENCODER_STEPS * progress / self.step, 1)
-        damaged = np.flatnonzero(random.random(len(crops)) < (options.masked or 0)).tolist()
-        mends = self.decoder.shape.mends
-        inputs = crops.clone() if damaged and not mends else crops
-        for index in [] if mends else damaged:
-            inputs[index] = self._damaged(crops[index], random, mended=False)
+        masked = np.flatnonzero(random.random(len(crops)) < (options.masked or 0)).tolist()
+        inputs = crops.clone() if masked else crops
+        for index in masked:
+            inputs[index] = _with_dead_bands(crops[index], random)
         with torch.set_grad_enabled(encoder_pace > 0):
             latents = self.encoder(inputs)
-        # A mender is solved for one set of integer weights, so it must wait for the last.
-        for index in damaged if mends and not encoder_pace else []:
-            latents[index] = self._mended(self._damaged(crops[index], random, mended=True))
         loss = self._loss(latents, crops, random)
         self.steering.step(loss, self._top_pace * pace, self._top_pace * encoder_pace)
 
@@ -142,27 +133,13 @@ class Training:
         loss = distortion(decoded, crops, sent.steps, self._options, self._peak)
         return loss if sent.bits is None else loss + rate_cost(sent.bits)
 
-    def _damaged(self, crop: Tensor, random: np.random.Generator, *, mended: bool) -> Tensor:
-        """The paper trains on PM and CM only, and keeps BM to test with."""
-        kind = KINDS[random.choice([0, 1, 2] if mended else [0, 2])]
-        chooser = np.random.default_rng(random.integers(MENDED_RUNS)) if mended else random
-        bands = crop.shape[2]
-        length = int(chooser.integers(int(bands * MOST_DEAD_SHARE) + 1))
-        first = int(chooser.integers(bands - length + 1))
-        mask = dead_mask(kind, tuple(crop.shape), slice(first, first + length), random)
-        return crop * torch.from_numpy(~mask).to(crop.device)
 
-    def _mended(self, crop: Tensor) -> Tensor:
-        if self._settled is None:
-            encoder = self.integer_encoder()
-            self._settled = encoder, Mender(encoder, self.decoder)
-        encoder, mender = self._settled
-        lines = encoder.geometry.lines
-        fixed = repair(crop.round().cpu().numpy(), encoder, Settings())
-        stripes = encoder.latents(fixed.counts).astype(np.float32)
-        dead = fixed.dead.reshape(len(stripes), lines, -1)
-        mended = [mender(z, lines, dead_runs(d), 0) for z, d in zip(stripes, dead, strict=True)]
-        return torch.from_numpy(np.stack(mended)).to(crop.device)
+def _with_dead_bands(crop: Tensor, random: np.random.Generator) -> Tensor:
+    kind, bands = MASKED_KINDS[random.choice(2)], crop.shape[2]
+    length = int(random.integers(int(bands * MOST_DEAD_SHARE) + 1))
+    first = int(random.integers(bands - length + 1))
+    mask = dead_mask(kind, tuple(crop.shape), slice(first, first + length), random)
+    return crop * torch.from_numpy(~mask).to(crop.device)
 
 
 def _pace(progress: float) -> float:
