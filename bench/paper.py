@@ -13,28 +13,30 @@ from bench.data import changed, drifted, share_of
 from bench.scoring import Bench, Row, Tables, figures, mean_row, round_trip
 from codec.cubes import Cube
 from codec.model import Model
-from decoder.reconstructor import load_reconstructor
-from quant.channel import with_noise
-from quant.dither import Dither
+from decoder.network.reconstructor import load_reconstructor
 from quant.fit import Fit
 from quant.options import FitOptions
-from quant.steering import Steering
+from quant.solve.channel import with_noise
+from quant.train.error_feedback import ErrorFeedback
+from quant.train.preconditioner import PreconditionedOptimiser
 
 NOISE_TRAINED_DB = 30
 GAIN_PATTERN = 0.03
 PLAIN_RATE = 1e-3  # The best of three on held-out training scenes.
 
 
-def _plain_updates(optimiser: Steering, layer: Any, *_: Any) -> None:
+def _plain_updates(optimiser: PreconditionedOptimiser, layer: Any, *_: Any) -> None:
     weight = layer.conv.weight
     size = PLAIN_RATE * weight.detach().flatten(1).std(dim=1).view(-1, 1, 1, 1)
-    optimiser._steer(weight, weight.shape, size.mul, layer.shadow)
+    optimiser._precondition(weight, weight.shape, size.mul, layer.shadow)
 
 
 # Parts of training that no option turns off.
 LEFT_OUT = {
-    "no preconditioner for the encoder": patch.object(Steering, "_steer_layer", _plain_updates),
-    "no error-feedback rounding": patch.object(Dither, "__call__", lambda _, weight: weight),
+    "no preconditioner for the encoder": patch.object(
+        PreconditionedOptimiser, "_precondition_layer", _plain_updates
+    ),
+    "no error-feedback rounding": patch.object(ErrorFeedback, "__call__", lambda _, weight: weight),
 }
 
 

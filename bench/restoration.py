@@ -8,7 +8,7 @@ import numpy as np
 from bench.paper import paper_recipe
 from bench.plots import draw_restoration
 from bench.scoring import Bench, Tables, round_trip
-from codec.stripe_effects import KINDS, Kind, dead_mask
+from quant.data.stripe_effects import KINDS, Kind, dead_mask
 from rtcs.indian_pines import indian_pines
 
 RUNS = {

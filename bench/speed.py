@@ -16,7 +16,7 @@ import rtcs
 from bench.data import tiled
 from bench.peers import Klt, jpeg2000, quality_within
 from bench.scoring import Bench, Row, Tables
-from decoder.reconstructor import load_reconstructor
+from decoder.network.reconstructor import load_reconstructor
 
 SIZES = ((100, 100), (256, 256), (1000, 1000), (10000, 1000))
 MODELS = ("aviris-1pct", "aviris-coded")

@@ -85,7 +85,7 @@ def _with_bands_predicted(block: Block, model: Model) -> _Pixels:
         counts, (least, most) = counts.copy(), model.geometry.count_range
         spectra, masks = (part.reshape(-1, counts.shape[2]) for part in (counts, missing))
         # The top count would be flagged as saturated.
-        _predict(spectra, masks, partial, model.spectral_precision, least, most - 1)
+        _predict(spectra, masks, partial, model.prior.precision, least, most - 1)
     return _Pixels(counts, absent)
 
 

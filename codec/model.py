@@ -16,6 +16,7 @@ from codec.encoder import Encoder
 from codec.errors import InputError
 from codec.geometry import Geometry
 from codec.output import PathLike, whole_files
+from codec.prior import Prior
 from codec.sensor import Sensor
 
 FILE_VERSION = 1
@@ -23,7 +24,6 @@ ENDING = ".safetensors"
 MAX_FILE_BYTES = 1 << 30
 PACKAGED = Path(__file__).parent / "models"
 DEFAULT_MODEL = "aviris-1pct"
-LEAST_MISFIT = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,19 +48,8 @@ class Model:
         return self.encoder.geometry
 
     @cached_property
-    def spectral_precision(self) -> np.ndarray:
-        """[band, band]: the inverse of the second moments of the training scenes' spectra."""
-        try:
-            basis, moments, weight, misfit = (
-                self.decoder_weights[name].astype(np.float64)
-                for name in ("prior_basis", "prior_moments", "band_weight", "prior_misfit")
-            )
-            powers = moments[:, :2].sum(axis=1)
-            beyond = np.maximum(misfit, LEAST_MISFIT) ** 2 * powers.sum() / len(weight)
-            precision = np.linalg.inv(basis.T * powers @ basis + np.diag(beyond / weight**2 + 1))
-            return precision.reshape(self.geometry.bands, self.geometry.bands)
-        except (KeyError, IndexError, ValueError) as error:
-            raise InputError(f"the prior of {self.name} is damaged; fit it again") from error
+    def prior(self) -> Prior:
+        return Prior(self.decoder_weights, self.geometry.bands)
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, identity={self.encoder.identity:06x}, {self.geometry})"

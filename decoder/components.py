@@ -10,8 +10,8 @@ from torch import Tensor
 from codec.model import Model
 from codec.receive import Received
 from codec.reception import Reception
-from decoder.mending import Mender
-from decoder.reconstructor import load_reconstructor
+from decoder.imputation import Imputer
+from decoder.network.reconstructor import load_reconstructor
 
 CHUNK_PIXELS = 1 << 17
 MOST_PIXELS_AHEAD = 1 << 20
@@ -33,7 +33,7 @@ class Components:
         self._made: dict[int, Tensor] = {}
         self._reached = lines.start
         per_stripe = geometry.positions(width) * geometry.latents
-        self._latents = lru_cache(max(CACHED_LATENTS // per_stripe, 16))(_mended_latents)
+        self._latents = lru_cache(max(CACHED_LATENTS // per_stripe, 16))(_imputed_latents)
 
     def take(self, stripe: Received) -> Tensor:
         """[line, pixel, component]."""
@@ -83,15 +83,13 @@ class Components:
         return module.components(torch.from_numpy(latents)[None].to(device), steps, keep)[0]
 
 
-def _mended_latents(stripe: Received) -> np.ndarray:
+def _imputed_latents(stripe: Received) -> np.ndarray:
     latents, model = stripe.latents(), stripe.model
     if stripe.lines == model.geometry.lines and not stripe.dead_runs:
         return latents
     # A decoder that was trained on dead bands as they come still needs missing lines made up.
-    runs = stripe.dead_runs if load_reconstructor(model).shape.mends else ()
-    return _mender(model)(latents, stripe.lines, runs, stripe.step)
+    runs = stripe.dead_runs if load_reconstructor(model).shape.imputes else ()
+    return _imputer(model)(latents, stripe.lines, runs, stripe.step)
 
 
-@lru_cache(maxsize=2)
-def _mender(model: Model) -> Mender:
-    return Mender(model.encoder, load_reconstructor(model))
+_imputer = lru_cache(maxsize=2)(Imputer)

@@ -15,9 +15,9 @@ from codec.receive import Received
 from codec.reception import NOT_RECEIVED, LostLines, Reception
 from codec.sidecar import nodata_mask, scene_metadata
 from decoder.components import Components
-from decoder.estimate import Estimate
-from decoder.piloting import Piloting
-from decoder.reconstructor import load_reconstructor
+from decoder.network.reconstructor import load_reconstructor
+from decoder.pilots.corrector import PilotCorrector
+from decoder.pilots.estimate import Estimate
 
 MAX_ARRAY_VALUES = 1 << 31
 MOST_LISTED = 20
@@ -65,7 +65,7 @@ class SceneDecoder:
         self.reception, self.lines = reception, lines
         self._fill, self._chunk_lines = fill, chunk_lines
         self._is_excerpt = is_excerpt
-        self._piloting = Piloting(reception, correct=correct)
+        self._corrector = PilotCorrector(reception, correct=correct)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -139,8 +139,8 @@ class SceneDecoder:
 
     def report(self) -> Report:
         reception, lines = self.reception, self.lines
-        pilots = self._piloting.usable(lines)
-        estimate = self._piloting.estimate(pilots, Components(reception, range(0)))
+        pilots = self._corrector.usable(lines)
+        estimate = self._corrector.estimate(pilots, Components(reception, range(0)))
         return Report(
             scene=reception.scene.number,
             first_line=lines.start,
@@ -151,7 +151,7 @@ class SceneDecoder:
             totals=mark_totals(reception, lines),
             total_units=dict(TOTAL_UNITS),
             pilots=len(pilots),
-            corrected=self._piloting.corrected,
+            corrected=self._corrector.corrected,
             estimate=estimate,
         )
 
@@ -162,8 +162,8 @@ class SceneDecoder:
             yield range(max(start, lines.start), min(start + size, lines.stop))
 
     def _decode(self, lines: range, values: np.ndarray, components: Components) -> None:
-        for pilot in self._piloting.usable(lines):
-            self._piloting.note(pilot, components)
+        for pilot in self._corrector.usable(lines):
+            self._corrector.decode(pilot, components)
         reached = 0
         for stripe in self.reception.stripes(lines):
             own, there = overlap(stripe, lines)
@@ -178,7 +178,7 @@ class SceneDecoder:
     ) -> None:
         model, sensor = stripe.model, stripe.model.sensor
         expansion = load_reconstructor(model).expansion
-        corrections = self._piloting.corrections(stripe, components)
+        corrections = self._corrector.corrections(stripe, components)
         made, target = components.take(stripe)[own], torch.from_numpy(values)
         if made.device == target.device:
             torch.matmul(made, expansion, out=target)

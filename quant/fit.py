@@ -11,20 +11,22 @@ import numpy as np
 from codec.cubes import Cube
 from codec.errors import InputError
 from codec.model import Model
-from decoder.reconstructor import Reconstructor, build_reconstructor
-from quant.augment import draw_crops
+from decoder.network.reconstructor import Reconstructor, build_reconstructor
 from quant.calibration import calibrate
-from quant.coding import allocate_mantissas, fit_contexts
-from quant.design import design_kernels, random_kernels
-from quant.imported import read_kernels
+from quant.data.augment import draw_crops
+from quant.data.samples import Samples
+from quant.data.statistics import STATISTICS_PIXELS, measure_statistics
 from quant.options import FitOptions
-from quant.quantise import quantise_kernels, without_bands
-from quant.samples import Samples
-from quant.survey import SURVEY_PIXELS, survey
-from quant.synthesis import describe_scenes, solve_decoder
+from quant.solve.code_tables import allocate_mantissas, fit_contexts
+from quant.solve.imported import read_kernels
+from quant.solve.kernels import design_kernels, random_kernels
+from quant.solve.quantise import quantise_kernels, without_bands
+from quant.solve.synthesis import describe_scenes, solve_decoder
 
 CHECKPOINT_SECONDS = 30
-ADAPTING_PACE = 0.25  # At the full pace, a few samples wipe out what a model has learnt.
+ADAPTING_RATE_FACTOR = (
+    0.25  # At the full learning rate, a few samples wipe out what a model has learnt.
+)
 ENCODER_OPTIONS = ("rate", "coded", "kernel", "lines", "stride", "components", "bands", "bits")
 
 Progress = Callable[[float, float], object]  # The share that is done, and the best loss so far.
@@ -33,7 +35,7 @@ Progress = Callable[[float, float], object]  # The share that is done, and the b
 class Fit:
     """Construction solves the closed form, `train` improves on it, and `model` is the result.
 
-    `start` is a model to go on from. `encoder_file` holds float weights for quant.imported.
+    `start` is a model to go on from. `encoder_file` holds float weights for quant.solve.imported.
     """
 
     def __init__(
@@ -54,16 +56,16 @@ class Fit:
         )
         self._samples = samples = Samples(cubes, self._sensor, geometry, options.seed)
         random = np.random.default_rng(options.seed)
-        count = min(SURVEY_PIXELS, 8 * sum(piece[..., 0].numel() for piece in samples.pieces))
+        count = min(STATISTICS_PIXELS, 8 * sum(piece[..., 0].numel() for piece in samples.pieces))
         crops = draw_crops(
             samples, random, max(count // samples.side**2, 32), augment=options.augment
         )
         wanted = 2 * geometry.latents // (geometry.lines * geometry.stride)
-        self._survey = survey(
+        self._statistics = measure_statistics(
             crops, geometry.components if geometry.kernel == "factored" else wanted
         )
         self._record: dict[str, object] = {"steps": 0}
-        self._pace = 1.0
+        self._rate_factor = 1.0
         if start is not None:
             self._sensor.check_scale(cubes[0].name, float(crops.abs().max()))
             self._encoder, self._decoder = start.encoder, self._decoder_from(start)
@@ -74,9 +76,9 @@ class Fit:
             kernels = random_kernels(geometry, options.seed)
         else:
             trains_network = options.steps > 0 and options.decoder != "linear"
-            kernels = design_kernels(self._survey, geometry, for_network=trains_network)
+            kernels = design_kernels(self._statistics, geometry, for_network=trains_network)
         self._encoder = quantise_kernels(kernels, crops, noisy=options.noise_db is not None)
-        self._decoder = solve_decoder(self._encoder, self._survey, options)
+        self._decoder = solve_decoder(self._encoder, self._statistics, options)
         if not geometry.coded and self._decoder.synthesis is not None:
             self._encoder = allocate_mantissas(self._encoder, self._decoder, crops)
 
@@ -85,11 +87,16 @@ class Fit:
         if not self.options.steps:
             return
         # Brevitas takes seconds to import, which the closed form alone need not wait for.
-        from quant.checkpoint import resume, save_checkpoint
-        from quant.training import Training
+        from quant.train.checkpoint import resume, save_checkpoint
+        from quant.train.training import Training
 
         self.training = training = Training(
-            self._encoder, self._decoder, self._samples, self._survey, self.options, self._pace
+            self._encoder,
+            self._decoder,
+            self._samples,
+            self._statistics,
+            self.options,
+            self._rate_factor,
         )
         signature = self._signature()
         if checkpoint is not None and checkpoint.exists():
@@ -107,7 +114,7 @@ class Fit:
                 save_checkpoint(checkpoint, training, signature)
             raise
         self._encoder, self._decoder = training.integer_encoder(), training.decoder
-        self._record = {"steps": training.step, "validation_loss": training.best_loss}
+        self._record = {"steps": training.iteration, "validation_loss": training.best_loss}
 
     def model(self) -> Model:
         encoder = without_bands(self._encoder, self._sensor.blank_bands)
@@ -123,14 +130,14 @@ class Fit:
 
     def _decoder_from(self, start: Model) -> Reconstructor:
         if self.options.decoder not in (None, start.decoder_shape.get("name")):
-            return solve_decoder(start.encoder, self._survey, self.options)
-        decoder, self._pace = build_reconstructor(start), ADAPTING_PACE
-        describe_scenes(decoder, self._survey)
+            return solve_decoder(start.encoder, self._statistics, self.options)
+        decoder, self._rate_factor = build_reconstructor(start), ADAPTING_RATE_FACTOR
+        describe_scenes(decoder, self._statistics)
         return decoder
 
     def _signature(self) -> str:
         digest = hashlib.sha256(repr((self.options, self._sensor)).encode())
-        digest.update(self._survey.crops[:8].numpy().tobytes())
+        digest.update(self._statistics.crops[:8].numpy().tobytes())
         digest.update(repr((self._decoder.shape, self._encoder.identity)).encode())
         return digest.hexdigest()
 

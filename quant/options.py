@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from codec.errors import InputError, check_range
 from codec.geometry import MAX_COMPONENTS, MAX_LATENTS, Geometry, Kernel
-from decoder.shape import DecoderName
+from decoder.network.shape import DecoderName
 
 DEFAULT_RATE = 0.01
 RATE_RANGE = (0.0025, 0.2)

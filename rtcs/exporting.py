@@ -7,7 +7,7 @@ from codec.geometry import MAX_WIDTH
 from codec.model import ModelSource, load_model
 from codec.output import PathLike, whole_folder
 from hdl.upload import upload_image
-from quant.onnx_export import write_decoder, write_exact_encoder, write_qonnx_encoder
+from quant.export import write_decoder, write_exact_encoder, write_qonnx_encoder
 
 
 def export(model: ModelSource, folder: PathLike, *, width: int = 256) -> list[Path]:

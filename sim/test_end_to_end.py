@@ -6,7 +6,7 @@ import torch
 
 import rtcs
 from codec.geometry import LATENT_BITS
-from quant.qat import QuantEncoder
+from quant.train.qat import QuantEncoder
 from rtcs.indian_pines import indian_pines
 from sim.benches.runner import capture
 

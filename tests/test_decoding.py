@@ -12,9 +12,9 @@ from dask.distributed import Client, LocalCluster
 import rtcs
 from codec.geometry import Geometry
 from codec.packets import split_packets
-from decoder.reconstructor import Reconstructor, load_reconstructor
-from decoder.shape import DecoderShape, network_preset
-from decoder.sharpening import TRUST_SCALE, Sharpener
+from decoder.network.pansharpening import GATE_SCALE, Pansharpener
+from decoder.network.reconstructor import Reconstructor, load_reconstructor
+from decoder.network.shape import DecoderShape, network_preset
 from tests.scenes import scene
 
 AVIRIS = Geometry(bands=172, components=172, latents=27, kernel="dense")
@@ -66,8 +66,8 @@ def test_faint_components_borrow_detail_in_the_ratio_of_their_means():
     leaders = 100 * torch.randn(1, 8, 9, 2, 16)
     faint = torch.tensor([[0.3, -0.1], [0.0, 0.2]]) @ leaders
     sent = torch.cat([leaders, faint.mean(dim=4, keepdim=True).expand_as(faint)], dim=3)
-    sharpener = Sharpener(4, 2).requires_grad_(False)
-    sharpener.trust[:] = 1 / TRUST_SCALE
+    sharpener = Pansharpener(4, 2).requires_grad_(False)
+    sharpener.gate[:] = 1 / GATE_SCALE
     sharp = sharpener(sent, torch.zeros(1, 8))
     torch.testing.assert_close(sharp, torch.cat([leaders, faint], dim=3), atol=0.3, rtol=0)
     flat = torch.full_like(sent, 7.0)

@@ -11,7 +11,7 @@ import rtcs
 from codec.geometry import Geometry
 from codec.random_encoder import random_encoder
 from hdl.upload import upload_image
-from quant.onnx_export import write_exact_encoder, write_qonnx_encoder
+from quant.export import write_exact_encoder, write_qonnx_encoder
 from tests.scenes import scene
 from tests.strategies import counts_for, geometries
 

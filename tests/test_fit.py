@@ -9,10 +9,10 @@ from codec.cubes import Cube
 from codec.errors import InputError
 from codec.geometry import LATENT_BITS
 from codec.random_encoder import random_encoder
+from quant.data.samples import Samples
 from quant.fit import Fit
 from quant.options import FitOptions
-from quant.qat import QuantEncoder
-from quant.samples import Samples
+from quant.train.qat import QuantEncoder
 from tests.scenes import scene
 from tests.strategies import counts_for, geometries
 
@@ -146,7 +146,7 @@ def test_validation_pixels_are_never_trained_on(model):
 
 
 def test_a_cube_larger_than_the_pool_is_read_in_parts(model, monkeypatch):
-    monkeypatch.setattr("quant.samples.POOL_VALUES", 200_000)
+    monkeypatch.setattr("quant.data.samples.POOL_VALUES", 200_000)
     samples = Samples([Cube.from_array(scene(1600, 40))], model.sensor, model.geometry, 0)
     first = [piece.sum() for piece in samples.pieces]
     samples.visit(1)

@@ -4,8 +4,8 @@ import pytest
 import rtcs
 from codec.packets import Flag, make_packets, read_packet, split_packets
 from codec.payload import split_payload
-from decoder.adaptation import Spectra, fit_correction
-from quant.survey import cosines
+from decoder.pilots.correction import Spectra, fit_correction
+from quant.data.statistics import cosines
 
 
 @pytest.fixture(scope="module")

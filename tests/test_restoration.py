@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rtcs
-from codec.stripe_effects import KINDS, dead_mask
+from quant.data.stripe_effects import KINDS, dead_mask
 from rtcs import Mark
 
 

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-SURVEY_PIXELS = 1 << 18
+STATISTICS_PIXELS = 1 << 18
 MOST_COMPONENTS = 48
 SPARE_COMPONENTS = 8
 
 
 @dataclass(frozen=True)
-class Survey:
+class Statistics:
     """`basis[band, n]` is orthonormal in weighted bands, most energetic first.
 
     Nothing is centred: the first component is brightness, so that black stays black and the whole
@@ -34,7 +34,7 @@ class Survey:
         return self.basis.T / self.band_weight
 
 
-def survey(crops: Tensor, components: int) -> Survey:
+def measure_statistics(crops: Tensor, components: int) -> Statistics:
     """Bands are weighted by their spread to the power -0.5, which measured best on PSNR.
 
     Crops are scaled to about equal contrast. PSNR is a logarithm, so quiet ones count as much as
@@ -52,7 +52,7 @@ def survey(crops: Tensor, components: int) -> Survey:
     moments = gram(spectra, spectra) * weight * weight[:, None]
     basis = torch.linalg.eigh(moments).eigenvectors.flip(1)
     basis = basis[:, : max(MOST_COMPONENTS, components + SPARE_COMPONENTS)]
-    return Survey(crops, weight, (basis * torch.where(basis.sum(dim=0) < 0, -1, 1)).float())
+    return Statistics(crops, weight, (basis * torch.where(basis.sum(dim=0) < 0, -1, 1)).float())
 
 
 def gram(left: Tensor, right: Tensor) -> Tensor:
@@ -74,7 +74,7 @@ def cosines(size: int) -> Tensor:
 
 
 def prior_moments(components: Tensor) -> Tensor:
-    """For decoder.mending: each component's steady and varying power, and its decay per pixel."""
+    """The `moments` of codec.prior."""
     steady = components.mean(dim=(1, 2), keepdim=True)
     varying = rms(components - steady).square()
     change = rms(components.diff(dim=2)).square()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from decoder.screening import Screening
+from decoder.pilots.screening import Screening
 
 CONFIDENCE = 0.9
 # A few pixels hold most of a scene's squared error, and a small sample tends to miss them. So the
@@ -26,7 +26,7 @@ class Estimate:
     """`rmse` is in the cube's units and `sam` in degrees, each with a 90% interval.
 
     `misfit` is how much of most pilots lies outside the spectra that the model was fitted on, as a
-    multiple of what is usual. Past 4, the model no longer fits the sensor (decoder.screening).
+    multiple of what is usual. Past 4, the model no longer fits the sensor.
     """
 
     pilots: int

@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from codec.encoder import Encoder
-from codec.stripe_effects import Kind, dead_mask
-from decoder.reconstructor import Reconstructor, best_device
-from quant.augment import draw_crops
-from quant.channel import Channel
-from quant.losses import distortion, rate_cost
+from decoder.network.reconstructor import Reconstructor, best_device
+from quant.data.augment import draw_crops
+from quant.data.samples import Samples, whole_cells
+from quant.data.statistics import Statistics
+from quant.data.stripe_effects import Kind, dead_mask
 from quant.options import FitOptions
-from quant.qat import QuantEncoder
-from quant.samples import Samples, whole_cells
-from quant.steering import Steering
-from quant.survey import Survey
+from quant.solve.channel import Channel
+from quant.train.losses import distortion, rate_cost
+from quant.train.preconditioner import PreconditionedOptimiser
+from quant.train.qat import QuantEncoder
 
 BATCH_PIXELS = 4608
 WARM_UP = 0.03
@@ -25,8 +25,8 @@ COOL_DOWN = 0.7
 ENCODER_SHARE = 0.85  # After it the integer weights hold still, and the decoder settles.
 # Given longer, a coded encoder mutes the faint components that its decoder can guess on the
 # training scenes, and that other scenes need.
-CODED_ENCODER_STEPS = 2000
-STEPS_PER_POOL = 500
+CODED_ENCODER_ITERATIONS = 2000
+ITERATIONS_PER_POOL = 500
 VALIDATIONS = 20
 WIDE_VALIDATION_SIDE = 64
 MOST_DEAD_SHARE = 0.2
@@ -34,29 +34,29 @@ MASKED_KINDS: tuple[Kind, ...] = ("PM", "CM")  # As in the paper, which keeps BM
 
 
 class Training:
-    """`step`, `seconds`, `best_loss`, `best` and the modules' and optimisers' states resume it."""
+    """`iteration`, `seconds`, `best_loss`, `best` and the modules' and optimisers' states resume."""
 
     def __init__(
         self,
         encoder: Encoder,
         decoder: Reconstructor,
         samples: Samples,
-        survey: Survey,
+        statistics: Statistics,
         options: FitOptions,
-        pace: float = 1.0,
+        rate_factor: float = 1.0,
     ) -> None:
-        self._top_pace = pace
+        self._rate_factor = rate_factor
         self._samples, self._options = samples, options
         self._frozen = options.decoder_only or options.start == "random"
         self._device = best_device()
-        self._peak = float(survey.crops.abs().max())
+        self._peak = float(statistics.crops.abs().max())
         self.encoder = QuantEncoder(encoder).to(self._device)
         self.decoder = decoder.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.codec = torch.nn.ModuleDict({"encoder": self.encoder, "decoder": self.decoder})
-        self.steering = Steering(self.encoder, self.decoder, survey, options)
+        self.optimiser = PreconditionedOptimiser(self.encoder, self.decoder, statistics, options)
         self.encoder.use_floats(options.quantisation == "post")
         self._channel = Channel(encoder, options.noise_db)
-        self.step, self.seconds = 0, 0.0
+        self.iteration, self.seconds = 0, 0.0
         self.best_loss = self.validate()
         self.best = self._copy()
 
@@ -64,15 +64,15 @@ class Training:
     def progress(self) -> float:
         if self._options.minutes is not None:
             return min(self.seconds / max(60 * self._options.minutes, 1e-9), 1)
-        return self.step / self._options.steps
+        return self.iteration / self._options.steps
 
     def run(self) -> Iterator[None]:
-        """Yields after every step, and leaves the modules in the best state that was seen."""
+        """Yields after every iteration, and leaves the modules in the best state that was seen."""
         while (progress := self.progress) < 1:
             began = time.perf_counter()
-            self._samples.visit(self.step // STEPS_PER_POOL)
+            self._samples.visit(self.iteration // ITERATIONS_PER_POOL)
             self._train(progress)
-            self.step += 1
+            self.iteration += 1
             self.seconds += time.perf_counter() - began
             if int(self.progress * VALIDATIONS) > int(progress * VALIDATIONS):
                 loss = self.validate()
@@ -100,7 +100,7 @@ class Training:
             return self.encoder.integer_encoder()
         state = self._copy()
         self.encoder.use_floats(False)
-        self.steering.round_encoder()
+        self.optimiser.round_encoder()
         rounded = self.encoder.integer_encoder()
         self.encoder.use_floats(True)
         self.codec.load_state_dict(state)
@@ -111,21 +111,23 @@ class Training:
 
     def _train(self, progress: float) -> None:
         options, samples = self._options, self._samples
-        random = np.random.default_rng([options.seed, self.step])
+        random = np.random.default_rng([options.seed, self.iteration])
         count = BATCH_PIXELS // samples.side**2
         crops = draw_crops(samples, random, count, augment=options.augment).to(self._device)
-        pace = _pace(progress)
-        encoder_pace = 0.0 if self._frozen else _pace(progress / ENCODER_SHARE)
-        if self.decoder.geometry.coded and self.step:
-            encoder_pace *= min(CODED_ENCODER_STEPS * progress / self.step, 1)
+        schedule = _schedule(progress)
+        encoder_schedule = 0.0 if self._frozen else _schedule(progress / ENCODER_SHARE)
+        if self.decoder.geometry.coded and self.iteration:
+            encoder_schedule *= min(CODED_ENCODER_ITERATIONS * progress / self.iteration, 1)
         masked = np.flatnonzero(random.random(len(crops)) < (options.masked or 0)).tolist()
         inputs = crops.clone() if masked else crops
         for index in masked:
             inputs[index] = _with_dead_bands(crops[index], random)
-        with torch.set_grad_enabled(encoder_pace > 0):
+        with torch.set_grad_enabled(encoder_schedule > 0):
             latents = self.encoder(inputs)
         loss = self._loss(latents, crops, random)
-        self.steering.step(loss, self._top_pace * pace, self._top_pace * encoder_pace)
+        self.optimiser.update(
+            loss, self._rate_factor * schedule, self._rate_factor * encoder_schedule
+        )
 
     def _loss(self, latents: Tensor, crops: Tensor, random: np.random.Generator) -> Tensor:
         sent = self._channel(latents, random)
@@ -142,5 +144,5 @@ def _with_dead_bands(crop: Tensor, random: np.random.Generator) -> Tensor:
     return crop * torch.from_numpy(~mask).to(crop.device)
 
 
-def _pace(progress: float) -> float:
+def _schedule(progress: float) -> float:
     return max(min(progress / WARM_UP + 0.02, 1, (1 - progress) / COOL_DOWN), 0.0)

@@ -8,11 +8,10 @@ from codec.model import Model
 from codec.receive import Received
 from codec.reception import Pilot, Reception
 from codec.sidecar import nodata_mask
-from decoder.adaptation import LEAST_PILOTS, Correction, Spectra, fit_correction
 from decoder.components import Components
-from decoder.estimate import Estimate, estimate_error
-from decoder.reconstructor import load_reconstructor
-from decoder.screening import screen
+from decoder.pilots.correction import LEAST_PILOTS, Correction, Spectra, fit_correction
+from decoder.pilots.estimate import Estimate, estimate_error
+from decoder.pilots.screening import screen
 
 KNOT_LINES = 256  # A correction is fitted this often, and blended into the next.
 WINDOW_LINES = 768
@@ -21,35 +20,18 @@ MOST_ESTIMATE_PILOTS = 400
 DENSE_CODED_COMPONENTS = 8
 
 
-class _Spectra:
-    """A model's spectral side, in float64."""
-
-    def __init__(self, model: Model) -> None:
-        module = load_reconstructor(model)
-        self.expansion, weight, basis, moments = (
-            tensor.cpu().numpy().astype(np.float64)
-            for tensor in (
-                module.expansion,
-                module.band_weight,
-                module.prior_basis,
-                module.prior_moments,
-            )
-        )
-        spectral, principal = model.encoder.spectral, basis * weight
-        sent = (
-            principal[:DENSE_CODED_COMPONENTS]
-            if spectral is None
-            else spectral.as_float()[:, 0, 0] / weight
-        )
-        analysis = sent.T / np.linalg.norm(sent, axis=1).clip(1e-30)
-        powers = moments[:, :2].sum(axis=1, keepdims=True)
-        self.for_correction = Spectra(weight, analysis, principal * np.sqrt(powers))
+@lru_cache(maxsize=8)
+def _spectra(model: Model) -> Spectra:
+    prior, spectral = model.prior, model.encoder.spectral
+    principal = prior.basis * prior.weight
+    sent = principal[:DENSE_CODED_COMPONENTS]
+    if spectral is not None:
+        sent = spectral.as_float()[:, 0, 0] / prior.weight
+    analysis = sent.T / np.linalg.norm(sent, axis=1).clip(1e-30)
+    return Spectra(prior.weight, analysis, principal * np.sqrt(prior.powers)[:, None])
 
 
-_spectra = lru_cache(maxsize=8)(_Spectra)
-
-
-class Piloting:
+class PilotCorrector:
     def __init__(self, reception: Reception, *, correct: bool) -> None:
         self._reception, self._correct = reception, correct
         self._decoded: dict[Pilot, np.ndarray] = {}
@@ -67,11 +49,12 @@ class Piloting:
                 shares[correction] = shares.get(correction, 0) + share
         return shares
 
-    def note(self, pilot: Pilot, components: Components) -> np.ndarray:
+    def decode(self, pilot: Pilot, components: Components) -> np.ndarray:
         """The pilot's pixel as decoded, with no correction."""
         if pilot not in self._decoded:
             made = components.peek(pilot.stripe, pilot.line, pilot.pixel).cpu().numpy()
-            self._decoded[pilot] = made @ _spectra(pilot.stripe.model).expansion
+            expansion = pilot.stripe.model.decoder_weights["expansion"]
+            self._decoded[pilot] = made @ expansion.astype(np.float64)
         return self._decoded[pilot]
 
     def usable(self, lines: range) -> list[Pilot]:
@@ -90,7 +73,7 @@ class Piloting:
         pilots = pilots[:: -(-len(pilots) // MOST_ESTIMATE_PILOTS)]
         decoded = []
         for pilot in pilots:
-            model, plain = pilot.stripe.model, self.note(pilot, components)
+            model, plain = pilot.stripe.model, self.decode(pilot, components)
             decoded.append(plain.copy())
             for knot, share in self._knots_at(pilot.stripe.line):
                 window, used = self._knot(model, knot, components)
@@ -99,7 +82,7 @@ class Piloting:
                     decoded[-1] += share * correction(plain)
         true = np.array([pilot.spectrum for pilot in pilots])
         variance = np.array([pilot.variance for pilot in pilots])
-        screening = screen(pilots, pilots[-1].stripe.model)
+        screening = screen(pilots, pilots[-1].stripe.model.prior)
         gain, offset = np.array(
             [(pilot.stripe.model.sensor.gain, pilot.stripe.model.sensor.offset) for pilot in pilots]
         ).T[..., None]
@@ -132,8 +115,7 @@ class Piloting:
     def _fit(self, model: Model, pilots: list[Pilot], components: Components) -> Correction | None:
         if len(pilots) < LEAST_PILOTS:
             return None
-        screening = screen(pilots, model)
-        decoded = np.array([self.note(pilot, components) for pilot in screening.typical])
+        screening = screen(pilots, model.prior)
+        decoded = np.array([self.decode(pilot, components) for pilot in screening.typical])
         true = np.array([pilot.spectrum for pilot in screening.typical])
-        spectra = _spectra(model).for_correction
-        return fit_correction(decoded, true, spectra, model_fits=screening.model_fits)
+        return fit_correction(decoded, true, _spectra(model), model_fits=screening.model_fits)

@@ -15,7 +15,7 @@ from codec.jit import compiled
 DAMPING = 1e-4  # Of the inputs' mean power. Less would stray further from the float weights.
 
 
-class Dither:
+class ErrorFeedback:
     """For kernels [output, channel, line, tap] whose inputs are like `windows`.
 
     `windows[group, sample, value]` holds a value for each channel, or, if a kernel reads only one

@@ -1,6 +1,6 @@
-"""Optimisers that move each weight in proportion to how little it disturbs the result.
+"""A preconditioner, which moves each weight in proportion to how little it disturbs the result.
 
-Spectra are nearly all brightness, and pixels nearly all local mean. A plain gradient step on an
+Spectra are nearly all brightness, and pixels nearly all local mean. A plain gradient update of an
 encoder weight lets those swamp the faint components that the latents are there to carry.
 """
 
@@ -11,11 +11,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from decoder.reconstructor import Reconstructor
-from quant.dither import Dither
+from decoder.network.reconstructor import Reconstructor
+from quant.data.statistics import Statistics, cosines, rms
 from quant.options import FitOptions
-from quant.qat import QuantEncoder, QuantLayer
-from quant.survey import Survey, cosines, rms
+from quant.train.error_feedback import ErrorFeedback
+from quant.train.qat import QuantEncoder, QuantLayer
 
 
 class Rates(NamedTuple):
@@ -38,7 +38,7 @@ MEASURED_CROPS = 48
 
 
 @dataclass
-class _Steered:
+class _Preconditioned:
     """The optimiser moves `handle`, and `spread` turns that into a move of `weight`.
 
     For the encoder that move goes to `shadow`, from which the weight is then rounded.
@@ -50,17 +50,21 @@ class _Steered:
     shadow: Tensor | None
 
 
-class Steering:
+class PreconditionedOptimiser:
     def __init__(
-        self, encoder: QuantEncoder, decoder: Reconstructor, survey: Survey, options: FitOptions
+        self,
+        encoder: QuantEncoder,
+        decoder: Reconstructor,
+        statistics: Statistics,
+        options: FitOptions,
     ) -> None:
         self._encoder = encoder
-        self._dithers = _dithers(
-            encoder, survey.crops[:MEASURED_CROPS].to(decoder.expansion.device)
+        self._roundings = _roundings(
+            encoder, statistics.crops[:MEASURED_CROPS].to(decoder.expansion.device)
         )
         learners = (part for part in (decoder.sharpener, decoder.network) if part is not None)
         self._network = [parameter for part in learners for parameter in part.parameters()]
-        self._steered: list[_Steered] = []
+        self._preconditioned: list[_Preconditioned] = []
         self._base = FINE if decoder.geometry.rate > FINEST_COARSE_RATE else COARSE
         rate = PAPER_NETWORK_RATE if decoder.shape.name == "paper" else self._base.network
         if options.recipe == "paper":
@@ -69,16 +73,20 @@ class Steering:
                 # The paper's float weights start near 1 / sqrt(fan-in), and its rate is for those.
                 weight = layer.conv.weight
                 size = rate * weight.detach().std() * weight[0].numel() ** 0.5
-                self._steer(weight, weight.shape, size.mul, layer.shadow)
+                self._precondition(weight, weight.shape, size.mul, layer.shadow)
         else:
-            self._steer_codec(encoder, decoder, survey)
+            self._precondition_codec(encoder, decoder, statistics)
         matrices = [p for p in self._network if p.dim() == 4 and options.optimiser == "muon"]
         others = [p for p in self._network if not any(p is matrix for matrix in matrices)]
         plain_rate = rate if options.recipe == "paper" else rate / 4
         self.optimisers: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(
                 [
-                    {"params": [item.handle for item in self._steered], "lr": 1, "weight_decay": 0},
+                    {
+                        "params": [item.handle for item in self._preconditioned],
+                        "lr": 1,
+                        "weight_decay": 0,
+                    },
                     {"params": others, "lr": plain_rate},
                 ],
                 betas=(0.9, 0.999 if options.recipe == "paper" else 0.99),
@@ -96,15 +104,15 @@ class Steering:
             )
         self._rates = [(group, group["lr"]) for o in self.optimisers for group in o.param_groups]
 
-    def step(self, loss: Tensor, pace: float, encoder_pace: float) -> None:
-        """Both paces run from 0 to 1. An encoder pace of 0 leaves the encoder exactly as it is."""
-        steered = [item for item in self._steered if encoder_pace or item.shadow is None]
-        gradients = torch.autograd.grad(loss, [item.weight for item in steered] + self._network)
-        for item in self._steered:
+    def update(self, loss: Tensor, schedule: float, encoder_schedule: float) -> None:
+        """Both schedules scale learning rates, from 0 to 1. At 0 the encoder stays as it is."""
+        moving = [item for item in self._preconditioned if encoder_schedule or item.shadow is None]
+        gradients = torch.autograd.grad(loss, [item.weight for item in moving] + self._network)
+        for item in self._preconditioned:
             item.handle.grad = None
-        moves = [item.spread(item.handle) for item in steered]
-        torch.autograd.backward(moves, gradients[: len(steered)])
-        for parameter, gradient in zip(self._network, gradients[len(steered) :], strict=True):
+        moves = [item.spread(item.handle) for item in moving]
+        torch.autograd.backward(moves, gradients[: len(moving)])
+        for parameter, gradient in zip(self._network, gradients[len(moving) :], strict=True):
             parameter.grad = torch.empty_like(parameter).copy_(gradient)
         nn.utils.clip_grad_norm_(self._network, 1.0)
         for kernel, view in self._matrices:
@@ -113,22 +121,22 @@ class Steering:
         rates = (rate for _, rate in self._rates)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = next(rates) * pace
+                group["lr"] = next(rates) * schedule
             optimiser.step()
         with torch.no_grad():
-            for item in steered:
+            for item in moving:
                 if item.shadow is None:
                     item.weight.add_(item.spread(item.handle))
                 else:
-                    item.shadow.add_(item.spread(item.handle), alpha=encoder_pace / pace)
+                    item.shadow.add_(item.spread(item.handle), alpha=encoder_schedule / schedule)
                 item.handle.zero_()
-        if encoder_pace:
+        if encoder_schedule:
             self.round_encoder()
 
     def round_encoder(self) -> None:
-        self._encoder.follow_shadows(self._dithers)
+        self._encoder.follow_shadows(self._roundings)
 
-    def _steer(
+    def _precondition(
         self,
         weight: Tensor,
         shape: tuple[int, ...],
@@ -136,31 +144,35 @@ class Steering:
         shadow: Tensor | None = None,
     ) -> None:
         handle = weight.new_zeros(shape).requires_grad_()
-        self._steered.append(_Steered(weight, handle, spread, shadow))
+        self._preconditioned.append(_Preconditioned(weight, handle, spread, shadow))
 
     @torch.no_grad()
-    def _steer_codec(self, encoder: QuantEncoder, decoder: Reconstructor, survey: Survey) -> None:
-        crops = survey.crops[:MEASURED_CROPS].to(decoder.expansion.device)
-        analysis: Tensor | None = survey.analysis.to(crops.device)
+    def _precondition_codec(
+        self, encoder: QuantEncoder, decoder: Reconstructor, statistics: Statistics
+    ) -> None:
+        crops = statistics.crops[:MEASURED_CROPS].to(decoder.expansion.device)
+        analysis: Tensor | None = statistics.analysis.to(crops.device)
         values = crops.permute(0, 3, 1, 2)
         for layer in encoder.stages:
-            self._steer_layer(layer, values, analysis)
+            self._precondition_layer(layer, values, analysis)
             values, analysis = layer(values), None
         latents = values.permute(0, 2, 3, 1)
         components = decoder.components(latents, latents.new_zeros(latents.shape[:2]))
         error = components @ decoder.expansion - crops
         sizes = torch.maximum(rms(components), decoder.detail_scale * (decoder.network is not None))
-        expansion_step = EXPANSION_RATE * rms(error) / sizes[:, None]
-        self._steer(decoder.expansion, expansion_step.shape, expansion_step.mul)
+        expansion_rates = EXPANSION_RATE * rms(error) / sizes[:, None]
+        self._precondition(decoder.expansion, expansion_rates.shape, expansion_rates.mul)
         if decoder.synthesis is not None:
             weight, count = decoder.synthesis.weight, decoder.shape.synthesised
             missed = rms(error @ torch.linalg.pinv(decoder.expansion[:count]))
-            step = self._base.synthesis * missed.repeat_interleave(len(weight) // count).view(
-                -1, 1, 1, 1
-            )
-            self._steer(weight, weight.shape, step.mul)
+            learning_rates = self._base.synthesis * missed.repeat_interleave(
+                len(weight) // count
+            ).view(-1, 1, 1, 1)
+            self._precondition(weight, weight.shape, learning_rates.mul)
 
-    def _steer_layer(self, layer: QuantLayer, values: Tensor, analysis: Tensor | None) -> None:
+    def _precondition_layer(
+        self, layer: QuantLayer, values: Tensor, analysis: Tensor | None
+    ) -> None:
         """Move its kernels along cosines of principal components, the stronger ones more gently."""
         weight = layer.conv.weight
         outputs, reads, lines, taps = weight.shape
@@ -178,12 +190,12 @@ class Steering:
         )
         rate = self._base.spatial * (1 if reads == 1 else DENSE_SHARE)
         rate = self._base.spectral if taps == 1 else rate
-        step = rate * torch.minimum(sizes, result[:, None, None] / strengths)
+        learning_rates = rate * torch.minimum(sizes, result[:, None, None] / strengths)
 
         def spread(handle: Tensor) -> Tensor:
-            return (basis @ (handle * step) @ waves).view(outputs, reads, lines, taps)
+            return (basis @ (handle * learning_rates) @ waves).view(outputs, reads, lines, taps)
 
-        self._steer(weight, step.shape, spread, layer.shadow)
+        self._precondition(weight, learning_rates.shape, spread, layer.shadow)
 
 
 def _windows(layer: QuantLayer, inputs: Tensor) -> Tensor:
@@ -194,15 +206,15 @@ def _windows(layer: QuantLayer, inputs: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _dithers(encoder: QuantEncoder, crops: Tensor) -> list[Dither]:
-    values, dithers = crops.permute(0, 3, 1, 2), []
+def _roundings(encoder: QuantEncoder, crops: Tensor) -> list[ErrorFeedback]:
+    values, roundings = crops.permute(0, 3, 1, 2), []
     for layer in encoder.stages:
         if layer.conv.weight.shape[1] > 1:
-            dithers.append(Dither(values.permute(0, 2, 3, 1).flatten(0, 2)[None]))
+            roundings.append(ErrorFeedback(values.permute(0, 2, 3, 1).flatten(0, 2)[None]))
         else:
-            dithers.append(Dither(_windows(layer, layer.gathered(values))))
+            roundings.append(ErrorFeedback(_windows(layer, layer.gathered(values))))
         values = layer(values)
-    return dithers
+    return roundings
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:

@@ -16,9 +16,9 @@ from torch.nn import functional
 
 from codec.convolution import MAX_WEIGHT, Convolution
 from codec.encoder import Encoder
-from quant.dither import Dither
-from quant.quantise import integers
-from quant.ranges import Interval, count_bounds, output_bounds, overshoot
+from quant.solve.quantise import integers
+from quant.solve.ranges import Interval, count_bounds, output_bounds, overshoot
+from quant.train.error_feedback import ErrorFeedback
 
 
 class Int8Weights(Int8WeightPerTensorFloat):
@@ -108,15 +108,17 @@ class QuantEncoder(nn.Module):
             layer.output.act_quant.disable_quant = floats
 
     @torch.no_grad()
-    def follow_shadows(self, dithers: Sequence[Dither]) -> None:
+    def follow_shadows(self, roundings: Sequence[ErrorFeedback]) -> None:
         """Set the weights from their shadows, which shrink if they could saturate an output."""
         inputs: Interval = count_bounds(self._start.geometry.count_range)
-        for layer, dither in zip(self.stages, dithers, strict=True):
+        for layer, rounding in zip(self.stages, roundings, strict=True):
             shadow = layer.shadow.clamp_(-MAX_WEIGHT, MAX_WEIGHT)
             if inputs[0].dim():
                 inputs = inputs[0][layer.source], inputs[1][layer.source]
             while True:
-                weight = layer.conv.weight.copy_(shadow if self._floats else dither(shadow)).round()
+                weight = layer.conv.weight.copy_(
+                    shadow if self._floats else rounding(shadow)
+                ).round()
                 excess = overshoot(weight, layer.bias, layer.shift, inputs, layer.bits)
                 if not (excess > 1).any():
                     break

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from quant.samples import Samples
+from quant.data.samples import Samples
 
 # Many crops stay as they are, because a network gains much from a sensor's exact spectra.
 TILT_SHARE = 0.5

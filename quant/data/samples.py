@@ -102,11 +102,11 @@ class Samples:
     def _read(self, place: _Place) -> Tensor:
         """Its counts, without the lines that lack a band and the columns that lack them all."""
         cube, lines = place.cube, place.lines
-        step = max(POOL_VALUES // 8 // (cube.shape[1] * cube.shape[2]), 1)
+        batch = max(POOL_VALUES // 8 // (cube.shape[1] * cube.shape[2]), 1)
         block = np.concatenate(
             [
-                cube.read(start, min(start + step, lines.stop))[:, place.pixels].copy()
-                for start in range(lines.start, lines.stop, step)
+                cube.read(start, min(start + batch, lines.stop))[:, place.pixels].copy()
+                for start in range(lines.start, lines.stop, batch)
             ]
         )
         made = self._sensor.counts(cube, block, self._geometry)

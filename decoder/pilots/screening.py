@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codec.model import LEAST_MISFIT, Model
 from codec.packets import Flag
+from codec.prior import Prior
 from codec.reception import Pilot
 
 MISFIT_FACTOR = 4.0
@@ -25,8 +25,8 @@ LEAST_CLIPPED_COUNT = 250
 class Screening(NamedTuple):
     """`misfit` is what three quarters of the well-lit, unclipped pilots exceed; 0 if they are few.
 
-    A pilot's misfit is how much of it lies outside the spectra that the model was fitted on, as a
-    multiple of what is usual. The `typical` pilots are those that may correct other pixels.
+    A pilot's misfit is its residual outside the training scenes' principal spectra, as a multiple
+    of the usual residual. The `typical` pilots are those that may correct other pixels.
     """
 
     misfit: float
@@ -37,8 +37,8 @@ class Screening(NamedTuple):
         return self.misfit < MISFIT_FACTOR
 
 
-def screen(pilots: Sequence[Pilot], model: Model) -> Screening:
-    misfits, well_lit = _misfits(pilots, model)
+def screen(pilots: Sequence[Pilot], prior: Prior) -> Screening:
+    misfits, well_lit = _misfits(pilots, prior)
     flagged = np.array([Flag.SATURATED in pilot.stripe.flags for pilot in pilots])
     unclipped = ~np.array([_has_flat_top(pilot) for pilot in pilots])
     unclipped &= ~(flagged & (misfits > MISFIT_FACTOR))
@@ -49,20 +49,17 @@ def screen(pilots: Sequence[Pilot], model: Model) -> Screening:
     return Screening(usual if enough else 0.0, list(compress(pilots, typical)))
 
 
-def _misfits(pilots: Sequence[Pilot], model: Model) -> tuple[np.ndarray, np.ndarray]:
+def _misfits(pilots: Sequence[Pilot], prior: Prior) -> tuple[np.ndarray, np.ndarray]:
     """Each pilot's, and whether it is well lit. A dark one is judged as if it were not so dark."""
-    weight, basis, moments, usual = (
-        model.decoder_weights[name].astype(np.float64)
-        for name in ("band_weight", "prior_basis", "prior_moments", "prior_misfit")
-    )
-    spectra, rows = np.array([pilot.spectrum for pilot in pilots]) * weight, basis * weight
+    weight = prior.weight
+    spectra, rows = np.array([pilot.spectrum for pilot in pilots]) * weight, prior.basis * weight
     beyond = np.square(spectra - spectra @ rows.T @ rows).sum(axis=1)
     leaks = weight**2 * (1 - np.square(rows).sum(axis=0))
     rounding = np.array([pilot.variance for pilot in pilots]) @ leaks
-    lengths, typical = np.linalg.norm(spectra, axis=1), np.sqrt(moments[:, :2].sum()) + 1e-15
+    lengths, typical = np.linalg.norm(spectra, axis=1), np.sqrt(prior.powers.sum()) + 1e-15
     shares = np.sqrt((beyond - rounding).clip(0)) / np.maximum(lengths, DARK * typical)
     well_lit = (DARK * typical < lengths) & (lengths < BRIGHT * typical)
-    return shares / max(usual[0], LEAST_MISFIT), well_lit
+    return shares / prior.residual, well_lit
 
 
 def _has_flat_top(pilot: Pilot) -> bool:

@@ -1,6 +1,5 @@
 """Latents to counts: a linear synthesis, a network, and the expansion to all bands."""
 
-from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
@@ -12,18 +11,19 @@ from torch.nn import functional
 from codec.errors import InputError
 from codec.geometry import Geometry
 from codec.model import Model
-from decoder.network import Network
-from decoder.shape import UPSAMPLER_REACH, DecoderShape
-from decoder.sharpening import Sharpener
+from decoder.network.pansharpening import Pansharpener
+from decoder.network.shape import UPSAMPLER_REACH, DecoderShape
+from decoder.network.two_stream import Network
 
 SYNTHESIS_KERNEL = 3
+_STORED_NAMES = {"sharpener.gate": "sharpener.trust"}  # What model files call these weights.
 
 
 class Reconstructor(nn.Module):
     """Latents are [n, stripe, position, latent] and `steps` [n, stripe], in the encoder's units.
 
     Everything that the ground knows about a sensor is in this module's state. The buffers named
-    `prior_*` and `band_weight` serve decoder.mending and decoder.adaptation.
+    `prior_*` and `band_weight` are stored for codec.prior.
     """
 
     latent_centre: Tensor
@@ -64,7 +64,9 @@ class Reconstructor(nn.Module):
             self.synthesis = nn.Conv2d(
                 len(slots), outputs, SYNTHESIS_KERNEL, groups=shape.groups, bias=False
             )
-        self.sharpener = Sharpener(shape.synthesised, shape.leaders) if shape.leaders else None
+        self.sharpener = (
+            Pansharpener(shape.synthesised, shape.pan_guides) if shape.pan_guides else None
+        )
         self.network = Network(shape, geometry) if shape.has_network else None
         self.expansion = nn.Parameter(torch.zeros(shape.components, geometry.bands))
 
@@ -137,8 +139,11 @@ class Reconstructor(nn.Module):
 
     def saved(self) -> dict[str, Any]:
         """The decoder's fields of a `Model`."""
-        weights = {name: value.cpu().numpy().copy() for name, value in self.state_dict().items()}
-        return {"decoder_shape": asdict(self.shape), "decoder_weights": weights}
+        weights = {
+            _STORED_NAMES.get(name, name): value.cpu().numpy().copy()
+            for name, value in self.state_dict().items()
+        }
+        return {"decoder_shape": self.shape.to_dict(), "decoder_weights": weights}
 
 
 def best_device() -> torch.device:
@@ -148,6 +153,9 @@ def best_device() -> torch.device:
 def build_reconstructor(model: Model) -> Reconstructor:
     shape = DecoderShape.from_dict(model.decoder_shape)
     weights = {name: torch.from_numpy(np.array(w)) for name, w in model.decoder_weights.items()}
+    for name, stored in _STORED_NAMES.items():
+        if stored in weights:
+            weights[name] = weights.pop(stored)
     try:
         # Built without storage, so that a file cannot ask for more memory than it fills itself.
         with torch.device("meta"):

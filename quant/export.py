@@ -1,4 +1,4 @@
-"""A model's two halves as ONNX. docs/method.md gives each graph's inputs and outputs."""
+"""A model's two halves as ONNX. docs/formats.md gives each graph's inputs and outputs."""
 
 import contextlib
 import io
@@ -17,8 +17,8 @@ from codec.convolution import Convolution
 from codec.encoder import Encoder
 from codec.geometry import signed_range
 from codec.model import Model
-from decoder.reconstructor import build_reconstructor
-from quant.qat import QuantEncoder
+from decoder.network.reconstructor import build_reconstructor
+from quant.train.qat import QuantEncoder
 
 OPSET = 18
 IR_VERSION = 10

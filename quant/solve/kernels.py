@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from codec.geometry import TAPS, Geometry
-from decoder.network import fold
-from quant.survey import Survey, cosines, gram
+from decoder.network.two_stream import fold
+from quant.data.statistics import Statistics, cosines, gram
 
 DENSE_COMPONENTS = 16
 SHARP_LATENTS = 1.5  # For each pixel. With fewer, a whole component leaves too little for colour.
@@ -26,20 +26,20 @@ class Kernels:
     predicted: Tensor | None = None  # Whether it follows its neighbour across track.
 
 
-def design_kernels(survey: Survey, geometry: Geometry, *, for_network: bool) -> Kernels:
+def design_kernels(statistics: Statistics, geometry: Geometry, *, for_network: bool) -> Kernels:
     """A network sharpens every component by the first, and gains most if that one is sent whole."""
     lines, stride = geometry.lines, geometry.stride
     cells = lines * stride
     components = geometry.components
     if geometry.kernel == "dense":
         components = min(
-            max(DENSE_COMPONENTS, 2 * geometry.latents // cells), survey.basis.shape[1]
+            max(DENSE_COMPONENTS, 2 * geometry.latents // cells), statistics.basis.shape[1]
         )
-    analysis = survey.analysis[:, :components]
+    analysis = statistics.analysis[:, :components]
     # Turned so that fine detail, which takes the most latents, lies in the fewest components.
-    detail = (survey.crops @ analysis).diff(dim=2).flatten(0, 2)
+    detail = (statistics.crops @ analysis).diff(dim=2).flatten(0, 2)
     analysis = analysis @ torch.linalg.eigh(gram(detail, detail)).eigenvectors.flip(1).float()
-    blocks = fold(survey.crops @ analysis, lines, stride)
+    blocks = fold(statistics.crops @ analysis, lines, stride)
     waves = torch.kron(cosines(lines), cosines(stride))
     # [crop, stripe, position, (frequency, component)]
     candidates = torch.einsum("fc,nckyx->nyxfk", waves, blocks.unflatten(1, (cells, -1))).flatten(3)

@@ -11,23 +11,21 @@ import numpy as np
 from scipy import linalg
 
 from codec.compander import ERROR_VARIANCE
-from codec.encoder import Encoder
 from codec.geometry import TAPS
+from codec.model import Model
 from codec.payload import DeadRun
-from decoder.reconstructor import Reconstructor
 
 REACH = 1
 QUANTISER_VARIANCE = 1 / 8  # Of a step squared: more than 1/12, for the dead zone.
 
 
-class Mender:
-    def __init__(self, encoder: Encoder, reconstructor: Reconstructor) -> None:
-        self._encoder = encoder
-        self._basis = reconstructor.prior_basis.cpu().numpy().T.astype(np.float64)
-        self._centre = reconstructor.latent_centre.cpu().numpy()
+class Imputer:
+    def __init__(self, model: Model) -> None:
+        self._encoder, self._basis = model.encoder, model.prior.basis.T
+        self._centre = model.decoder_weights["latent_centre"]
         self._whole = self._response(self._basis)
-        geometry = encoder.geometry
-        steady, varying, decay = reconstructor.prior_moments.cpu().numpy().T[..., None, None]
+        geometry = model.geometry
+        steady, varying, decay = model.prior.moments.T[..., None, None]
         line, tap = np.indices((geometry.lines, TAPS)).reshape(2, -1)
         self._correlations = [
             steady + varying * np.exp(-decay * np.hypot(line[:, None] - line, across))

@@ -9,8 +9,8 @@ from torch import Tensor
 from codec.convolution import MAX_SHIFT, MAX_WEIGHT
 from codec.encoder import CONTEXTS, THRIFT_SHIFT, Encoder
 from codec.geometry import COMPONENT_BITS, LATENT_BITS, signed_range
-from quant.design import Kernels
-from quant.ranges import Interval, count_bounds, output_bounds, overshoot, sum_bounds
+from quant.solve.kernels import Kernels
+from quant.solve.ranges import Interval, count_bounds, output_bounds, overshoot, sum_bounds
 
 LARGEST_WEIGHT = 116  # Leaves training some room below 127.
 REPAIR_FLOOR_SHARE = 1 / 1024
@@ -19,7 +19,7 @@ DEAD_ZONE_ROUNDING = 2 << THRIFT_SHIFT | 6
 
 
 def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) -> Encoder:
-    """The coder's tables are placeholders, for quant.coding to fill in.
+    """The coder's tables are placeholders, for quant.solve.code_tables to fill in.
 
     A coded model has one step for all latents, so they keep their float kernels' relative sizes.
     `noisy` centres the latents and shares their power out as suits noise added to all alike.

@@ -19,7 +19,7 @@ _MOST = {
     "groups": 512,
     "slots": 2048,
     "guides": 512,
-    "leaders": 16,
+    "pan_guides": 16,
     "read_latents": 2048,
     "prior_components": 512,
     "fold": 2,
@@ -32,7 +32,9 @@ _MOST = {
     "layers": 4,
     "last_kernel": 3,
 }
-_OPTIONAL = ("synthesised", "guides", "leaders", "read_latents", "narrow_blocks", "wide_blocks")
+# What model files call these fields.
+_STORED_NAMES = {"pan_guides": "leaders", "imputes": "mends"}
+_OPTIONAL = ("synthesised", "guides", "pan_guides", "read_latents", "narrow_blocks", "wide_blocks")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,14 +45,14 @@ class DecoderShape:
     latents. The network adds to all of them. It reads the first `guides` synthesised components,
     `fold` x `fold` pixels at a time, or, with no guides, the latents themselves as in the paper.
 
-    For a coded model, the first `leaders` components sharpen the rest (decoder.sharpening), and the
-    network also reads which of the first `read_latents` latents were not zero.
+    For a coded model, the first `pan_guides` components pan-sharpen the rest, and the network also
+    reads which of the first `read_latents` latents were not zero.
 
     Its narrow stream (the paper's IMFA) has 3x3 kernels and its wide one (FRDB) grouped 9x9.
     A block is `units` units and a shortcut. A unit has `layers` layers that each add `growth`
     channels to its input, and one that merges them all. `alone` decodes each stripe without its
-    neighbours. A `gated` layer has a learnt gate for its activation. `mends` corrects the latents
-    of stripes with dead bands first.
+    neighbours. A `gated` layer has a learnt gate for its activation. With `imputes`, the
+    latents of stripes with dead bands go through decoder.imputation first.
     """
 
     name: str
@@ -59,7 +61,7 @@ class DecoderShape:
     groups: int = 1
     slots: int = 1
     guides: int = 0
-    leaders: int = 0
+    pan_guides: int = 0
     read_latents: int = 0
     prior_components: int = 1
     fold: int = 1
@@ -73,13 +75,13 @@ class DecoderShape:
     last_kernel: int = 3
     gated: bool = False
     alone: bool = False
-    mends: bool = True
+    imputes: bool = True
 
     def __post_init__(self) -> None:
         for name, most in _MOST.items():
             check_range(name, getattr(self, name), int(name not in _OPTIONAL), most)
         if not (
-            self.leaders <= self.guides <= self.synthesised <= self.components
+            self.pan_guides <= self.guides <= self.synthesised <= self.components
             and (self.guides or not self.read_latents)
             and self.synthesised % self.groups == 0
             and self.last_kernel % 2
@@ -93,9 +95,14 @@ class DecoderShape:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "DecoderShape":
         """A field that the file lacks takes its default, which leaves that part out."""
+        names = {stored: name for name, stored in _STORED_NAMES.items()}
+        values = {names.get(name, name): value for name, value in values.items()}
         if not {"name"} <= set(values) <= {field.name for field in fields(cls)}:
             raise InputError("the model's decoder is of a kind that this rtcs lacks; upgrade rtcs")
         return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {_STORED_NAMES.get(name, name): value for name, value in vars(self).items()}
 
     @property
     def has_network(self) -> bool:
@@ -115,7 +122,9 @@ class DecoderShape:
         cells = max(reach(self.narrow_blocks, 3), reach(self.wide_blocks, WIDE_KERNEL))
         cells += 2 * (self.last_kernel // 2)
         if self.guides:
-            return 1 + SHARPENER_REACH * bool(self.leaders) - (-cells * self.fold // geometry.lines)
+            return (
+                1 + SHARPENER_REACH * bool(self.pan_guides) - (-cells * self.fold // geometry.lines)
+            )
         return cells + UPSAMPLER_REACH
 
 

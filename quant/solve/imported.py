@@ -9,7 +9,7 @@ import torch
 from codec.cubes.cube import reading
 from codec.errors import InputError
 from codec.geometry import TAPS, Geometry
-from quant.design import Kernels
+from quant.solve.kernels import Kernels
 
 MAX_FILE_BYTES = 1 << 29
 

@@ -1,4 +1,4 @@
-"""Lending the fine detail of the strong components to the faint ones, as the scene itself suggests.
+"""Pan-sharpening: lending the fine detail of the strong components to the faint ones.
 
 A coded stream holds the mean of each cell (a stripe by a position) for most components, but detail
 within it for only the strongest. How the means vary together, nearby, tells how the detail does.
@@ -9,36 +9,36 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from decoder.shape import SHARPENER_REACH as REACH
+from decoder.network.shape import SHARPENER_REACH as REACH
 
-TRUST_SCALE = 4  # It must move further than a kernel's weights do, at the same learning rate.
-_LEAST_RIDGE = 1e-4  # As a share of a leader's own variance, which float32 needs.
+GATE_SCALE = 4  # It must move further than a kernel's weights do, at the same learning rate.
+_LEAST_RIDGE = 1e-4  # As a share of a guide's own variance, which float32 needs.
 
 
-class Sharpener(nn.Module):
+class Pansharpener(nn.Module):
     """`ridge` is the variance that quantising at a step of one adds to a cell's means.
 
-    It starts by changing nothing: training finds how far each component can `trust` it.
+    It starts by changing nothing: training finds a `gate` for each component.
     """
 
     ridge: Tensor
 
-    def __init__(self, components: int, leaders: int) -> None:
+    def __init__(self, components: int, pan_guides: int) -> None:
         super().__init__()
-        self._leaders = leaders
-        self.trust = nn.Parameter(torch.zeros(components, 1))
+        self._pan_guides = pan_guides
+        self.gate = nn.Parameter(torch.zeros(components, 1))
         self.register_buffer("ridge", torch.ones(1))
 
     def forward(self, cells: Tensor, steps: Tensor) -> Tensor:
         """Both `cells` and the result are [n, stripe, position, component, pixel of the cell]."""
-        means, trust = cells.mean(dim=4, keepdim=True), TRUST_SCALE * self.trust
-        detail = cells[..., : self._leaders, :] - means[..., : self._leaders, :]
+        means, gate = cells.mean(dim=4, keepdim=True), GATE_SCALE * self.gate
+        detail = cells[..., : self._pan_guides, :] - means[..., : self._pan_guides, :]
         slopes = self._slopes(means[..., 0].detach(), steps)
-        return ((trust * slopes) @ detail).add_(trust * means).addcmul_(cells, 1 - trust)
+        return ((gate * slopes) @ detail).add_(gate * means).addcmul_(cells, 1 - gate)
 
     def _slopes(self, means: Tensor, steps: Tensor) -> Tensor:
-        """[n, stripe, position, component, leader]: a ridge regression on neighbours' changes."""
-        count = self._leaders
+        """[n, stripe, position, component, guide]: a ridge regression on neighbours' changes."""
+        count = self._pan_guides
         padded = functional.pad(means.permute(0, 3, 1, 2), (0, 1, 0, 1), mode="replicate")
         down, across = (
             (later - padded[..., :-1, :-1]).permute(0, 2, 3, 1)

@@ -8,19 +8,19 @@ from torch import Tensor, nn
 
 from codec.compander import ERROR_VARIANCE
 from codec.encoder import Encoder
-from decoder.network import fold
-from decoder.reconstructor import SYNTHESIS_KERNEL, Reconstructor
-from decoder.shape import DecoderShape, network_preset
-from quant.channel import Channel
+from decoder.network.reconstructor import SYNTHESIS_KERNEL, Reconstructor
+from decoder.network.shape import DecoderShape, network_preset
+from decoder.network.two_stream import fold
+from quant.data.statistics import SPARE_COMPONENTS, Statistics, gram, prior_moments, rms
 from quant.options import FitOptions
-from quant.quantise import encode_crops
-from quant.survey import SPARE_COMPONENTS, Survey, gram, prior_moments, rms
+from quant.solve.channel import Channel
+from quant.solve.quantise import encode_crops
 
 MOST_UNGROUPED_LATENTS = 64
 PRIOR_COMPONENTS = 32
 LEAST_GUIDES = 8
 CODED_GUIDES = 12
-LEADERS = 6
+PAN_GUIDES = 6
 SYNTHESIS_SKEW = 0.5  # It would learn nothing of faint latents that are nearly always zero.
 SHARPENER_RIDGE = 0.5
 READ_LATENTS = 96
@@ -28,14 +28,14 @@ MISFIT_QUANTILE = 0.95
 
 
 @torch.no_grad()
-def solve_decoder(encoder: Encoder, survey: Survey, options: FitOptions) -> Reconstructor:
+def solve_decoder(encoder: Encoder, statistics: Statistics, options: FitOptions) -> Reconstructor:
     """Its network, if it has one, starts by adding nothing. The paper's recipe solves nothing."""
-    geometry, crops = encoder.geometry, survey.crops
-    shape = _shape(encoder, survey, options)
+    geometry, crops = encoder.geometry, statistics.crops
+    shape = _shape(encoder, statistics, options)
     with torch.random.fork_rng():
         torch.manual_seed(options.seed)
         module = Reconstructor(shape, geometry)
-    describe_scenes(module, survey)
+    describe_scenes(module, statistics)
     latents = encode_crops(encoder, crops)
     module.latent_centre[:] = torch.from_numpy(encoder.spatial.bias * 0.5**encoder.spatial.shift)
     module.latent_gain[:] = 1 / rms(latents - module.latent_centre)
@@ -49,7 +49,7 @@ def solve_decoder(encoder: Encoder, survey: Survey, options: FitOptions) -> Reco
         module.expansion[:] = torch.eye(geometry.bands) * peak
         return module
 
-    analysis, module.expansion[:] = _spectral_basis(encoder, survey, shape.components)
+    analysis, module.expansion[:] = _spectral_basis(encoder, statistics, shape.components)
     wanted = crops @ analysis
     filled = _fill_slots(module, encoder)
     inputs = module.neighbourhoods(sent.latents)
@@ -82,20 +82,20 @@ def solve_decoder(encoder: Encoder, survey: Survey, options: FitOptions) -> Reco
     return module
 
 
-def describe_scenes(module: Reconstructor, survey: Survey) -> None:
-    """Store what mending and pilots need to know about the sensor's usual scenes."""
+def describe_scenes(module: Reconstructor, statistics: Statistics) -> None:
+    """Store what codec.prior holds of the sensor's usual scenes."""
     count = module.shape.prior_components
-    components = survey.crops @ survey.analysis[:, :count]
-    module.band_weight[:] = survey.band_weight
-    module.prior_basis[:] = survey.expansion[:count]
+    components = statistics.crops @ statistics.analysis[:, :count]
+    module.band_weight[:] = statistics.band_weight
+    module.prior_basis[:] = statistics.expansion[:count]
     module.prior_moments[:] = prior_moments(components)
-    weighted = survey.crops[:, ::3, ::3] * survey.band_weight
-    beyond = weighted - components[:, ::3, ::3] @ survey.basis[:, :count].T
+    weighted = statistics.crops[:, ::3, ::3] * statistics.band_weight
+    beyond = weighted - components[:, ::3, ::3] @ statistics.basis[:, :count].T
     shares = beyond.square().sum(dim=(1, 2, 3)) / (weighted.square().sum(dim=(1, 2, 3)) + 1e-9)
     module.prior_misfit[:] = shares.sqrt().quantile(MISFIT_QUANTILE)
 
 
-def _shape(encoder: Encoder, survey: Survey, options: FitOptions) -> DecoderShape:
+def _shape(encoder: Encoder, statistics: Statistics, options: FitOptions) -> DecoderShape:
     geometry, name = encoder.geometry, options.decoder or "fast"
     sizes = network_preset(name, geometry)
     if sizes and options.branches != "both":
@@ -104,12 +104,12 @@ def _shape(encoder: Encoder, survey: Survey, options: FitOptions) -> DecoderShap
     prior = min(PRIOR_COMPONENTS, geometry.bands)
     if options.recipe == "paper":
         sizes |= {"components": geometry.bands, "prior_components": prior, "fold": 1}
-        return DecoderShape(name=name, alone=True, mends=False, **sizes)  # type: ignore[arg-type]
+        return DecoderShape(name=name, alone=True, imputes=False, **sizes)  # type: ignore[arg-type]
     cells = geometry.lines * geometry.stride
     coded = geometry.components
     if geometry.kernel == "dense":
-        coded = min(max(LEAST_GUIDES, 2 * geometry.latents // cells), survey.basis.shape[1])
-    synthesised = components = min(coded + SPARE_COMPONENTS, survey.basis.shape[1])
+        coded = min(max(LEAST_GUIDES, 2 * geometry.latents // cells), statistics.basis.shape[1])
+    synthesised = components = min(coded + SPARE_COMPONENTS, statistics.basis.shape[1])
     groups, slots = 1, geometry.latents
     if geometry.kernel == "factored" and geometry.latents > MOST_UNGROUPED_LATENTS:
         groups = synthesised = coded
@@ -129,16 +129,16 @@ def _shape(encoder: Encoder, survey: Survey, options: FitOptions) -> DecoderShap
         return replace(
             shape,
             guides=min(coded, CODED_GUIDES),
-            leaders=min(coded // 2, LEADERS),
+            pan_guides=min(coded // 2, PAN_GUIDES),
             read_latents=min(geometry.latents, READ_LATENTS),
             gated=True,
         )
     return replace(shape, guides=coded if sizes else 0)
 
 
-def _spectral_basis(encoder: Encoder, survey: Survey, count: int) -> tuple[Tensor, Tensor]:
+def _spectral_basis(encoder: Encoder, statistics: Statistics, count: int) -> tuple[Tensor, Tensor]:
     """Analysis [band, n] and expansion [n, band]: the encoder's components, then what they miss."""
-    spectra, weight = survey.crops.flatten(0, 2), survey.band_weight.double()
+    spectra, weight = statistics.crops.flatten(0, 2), statistics.band_weight.double()
     moments = gram(spectra[::3], spectra[::3]) * weight * weight[:, None]
     moments += torch.eye(len(weight)) * (1e-10 * moments.trace() + 1e-12)
     own = torch.zeros(len(weight), 0, dtype=torch.float64)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from codec.geometry import Geometry
-from decoder.shape import WIDE_GROUPS, WIDE_KERNEL, DecoderShape
+from decoder.network.shape import WIDE_GROUPS, WIDE_KERNEL, DecoderShape
 
 LEAK = 0.1
 GATE_GAIN = 2

@@ -17,11 +17,11 @@ from codec.entropy import (
     plain_bits,
 )
 from codec.settings import MAX_STEP
-from decoder.reconstructor import Reconstructor
-from quant.channel import BPS_RANGE, Channel
-from quant.quantise import encode_crops, with_tables
-from quant.samples import whole_cells
-from quant.survey import rms
+from decoder.network.reconstructor import Reconstructor
+from quant.data.samples import whole_cells
+from quant.data.statistics import rms
+from quant.solve.channel import BPS_RANGE, Channel
+from quant.solve.quantise import encode_crops, with_tables
 
 MEAN_LATENT_BITS = 8
 MOST_TABLE_PIECES = 24

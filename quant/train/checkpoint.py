@@ -10,18 +10,18 @@ from torch import Tensor
 
 from codec.errors import InputError
 from codec.output import whole_files
-from quant.training import Training
+from quant.train.training import Training
 
 
 def save_checkpoint(path: Path, training: Training, signature: str) -> None:
     """`signature` stands for the data and options, so that no other fit resumes from it."""
     tensors = {f"now/{name}": value for name, value in training.codec.state_dict().items()}
     tensors |= {f"best/{name}": value for name, value in training.best.items()}
-    for number, optimiser in enumerate(training.steering.optimisers):
+    for number, optimiser in enumerate(training.optimiser.optimisers):
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": value for name, value in state.items()}
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
-    record = [signature, training.step, training.seconds, training.best_loss]
+    record = [signature, training.iteration, training.seconds, training.best_loss]
     with whole_files(path) as (draft,):
         draft.write_bytes(safetensors.torch.save(tensors, {"rtcs checkpoint": json.dumps(record)}))
 
@@ -30,7 +30,7 @@ def resume(path: Path, training: Training, signature: str) -> None:
     parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
     try:
         with safe_open(path, "pt") as file:
-            found, step, seconds, best_loss = json.loads(file.metadata()["rtcs checkpoint"])
+            found, iteration, seconds, best_loss = json.loads(file.metadata()["rtcs checkpoint"])
             for key in file.keys():
                 part, _, name = key.rpartition("/")
                 parts[part][name] = file.get_tensor(key)
@@ -43,8 +43,8 @@ def resume(path: Path, training: Training, signature: str) -> None:
         )
     training.codec.load_state_dict(parts.pop("now"))
     training.best = parts.pop("best")
-    training.step, training.seconds, training.best_loss = step, seconds, best_loss
-    for number, optimiser in enumerate(training.steering.optimisers):
+    training.iteration, training.seconds, training.best_loss = iteration, seconds, best_loss
+    for number, optimiser in enumerate(training.optimiser.optimisers):
         prefix = f"{number}/"
         names = (name for name in parts if name.startswith(prefix))
         state = {int(name.removeprefix(prefix)): parts[name] for name in names}

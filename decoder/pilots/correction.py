@@ -37,20 +37,20 @@ class Spectra(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """Moves a weighted spectrum x towards x @ analysis @ expansion, but at most `limit`.
+    """Moves a weighted spectrum x towards x @ analysis @ expansion. Two guards scale the move.
 
-    The limit is what a few pilots were corrected by. Pilots of dark water say nothing of bright
-    land, where the guess can be far further out than the error itself. But if the pilots no longer
-    fit the model, a pixel that looks as odd as they do, by `oddness`, shares their fault.
+    It is at most `limit`, the third largest move among the pilots, since pilots of dark water say
+    nothing of bright land. If the model no longer fits, `pilot_distance` is the pilots' median
+    Mahalanobis distance from the training scenes, and a pixel as far out has no limit.
 
-    A pixel is moved only as far as the pilots most like it were helped. `pilots[pilot, n]` are
-    their components, and `errors_left` the share of each one's error that a fit without it left.
+    It fades for a pixel whose nearest pilots were not helped. `pilots[pilot, n]` are their
+    components, and `errors_left` the share of each one's error that a fit without it left.
     """
 
     spectra: Spectra
     expansion: np.ndarray
     limit: float
-    oddness: float | None
+    pilot_distance: float | None
     pilots: np.ndarray
     errors_left: np.ndarray
 
@@ -65,8 +65,8 @@ class Correction:
         moves = _product(components, expansion) - weighted
         size = np.linalg.norm(moves, axis=-1, keepdims=True)
         share = self.limit / np.maximum(size, self.limit + 1e-20)
-        if self.oddness is not None:
-            likeness = _oddness(weighted, self.spectra) / (self.oddness + 1e-20)
+        if self.pilot_distance is not None:
+            likeness = _mahalanobis(weighted, self.spectra) / (self.pilot_distance + 1e-20)
             share = np.maximum(share, np.interp(likeness, (LEAST_LIKENESS, 1), (0, 1)))
         return moves * (share * self._support(components)).astype(values.dtype) / weight
 
@@ -79,7 +79,7 @@ class Correction:
         left = _product(nearness, np.log(self.errors_left).astype(components.dtype)[:, None])
         left /= nearness.sum(axis=-1, keepdims=True)
         support = (left / np.log(MOST_ERROR_LEFT)).clip(0, 1)
-        if self.oddness is None:
+        if self.pilot_distance is None:
             nearest = np.sqrt(apart.min(axis=-1, keepdims=True).clip(0))
             support *= np.interp(nearest, FAR_FROM_PILOTS, (1, 0))
         return support
@@ -90,8 +90,8 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (torch.from_numpy(left) @ torch.from_numpy(right)).numpy()
 
 
-def _oddness(weighted: np.ndarray, spectra: Spectra) -> np.ndarray:
-    """The faint components that were sent, each against its usual size, per unit of brightness."""
+def _mahalanobis(weighted: np.ndarray, spectra: Spectra) -> np.ndarray:
+    """The distance from the training scenes in the faint components, per unit of brightness."""
     faint = spectra.prior[PLAIN_COMPONENTS : spectra.analysis.shape[1]]
     reads = faint.T / (np.square(faint).sum(axis=1) + 1e-30)
     sizes = np.linalg.norm(_product(weighted, reads.astype(weighted.dtype)), axis=-1, keepdims=True)
@@ -123,9 +123,11 @@ def fit_correction(
         decoded, true = (np.delete(part, after.argmax(), axis=0) for part in given)
         return fit_correction(decoded, true, spectra, model_fits=model_fits)
     moves = np.linalg.norm((components @ expansion - decoded) / scales, axis=1)
-    oddness = None if model_fits else float(np.median(_oddness(decoded, spectra)))
+    pilot_distance = None if model_fits else float(np.median(_mahalanobis(decoded, spectra)))
     limit = float(np.sort(moves)[-LIMITING_PILOTS])
-    return Correction(spectra, expansion, limit, oddness, components / scales, after / before)
+    return Correction(
+        spectra, expansion, limit, pilot_distance, components / scales, after / before
+    )
 
 
 def _expansions(decoded: np.ndarray, true: np.ndarray, spectra: Spectra) -> np.ndarray:

@@ -83,7 +83,7 @@ class Channel:
 
 
 def _passes(scaled: Tensor, rounding: Tensor) -> Tensor:
-    """A smooth step at the dead zone's edge. Inside it, a latent has no effect to learn from."""
+    """A smooth threshold at the dead zone's edge. Inside it, a latent has no effect."""
     return torch.sigmoid((scaled.abs() + rounding - 1) / EDGE_SOFTNESS)
 
 

@@ -1,0 +1,1 @@
+"""Latents to spectral components and bands, in PyTorch."""

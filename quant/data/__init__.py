@@ -1,0 +1,1 @@
+"""From sample cubes to training crops and their statistics."""

@@ -1,0 +1,1 @@
+"""Brevitas QAT of the encoder, together with the decoder."""
