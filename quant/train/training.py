@@ -34,7 +34,7 @@ MASKED_KINDS: tuple[Kind, ...] = ("PM", "CM")  # As in the paper, which keeps BM
 
 
 class Training:
-    """`iteration`, `seconds`, `best_loss`, `best` and the modules' and optimisers' states resume."""
+    """It resumes from `iteration`, `seconds`, `best_loss`, `best` and its parts' states."""
 
     def __init__(
         self,
