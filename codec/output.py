@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,28 +14,34 @@ from codec.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-# What an ENVI data file may add to its header's name.
-ENVI_DATA_ENDINGS = ("", ".img", ".dat", ".bil", ".bip", ".bsq", ".raw", ".bin", ".envi")
+# Any ending may be an ENVI data file's, but with these it is sure to be.
+_DATA_ENDINGS = ("", ".img", ".dat", ".bil", ".bip", ".bsq", ".raw", ".bin", ".envi")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def has_data_ending(path: Path) -> bool:
+    return path.suffix.lower() in _DATA_ENDINGS
+
+
 def envi_partners(path: Path) -> list[Path]:
-    """The existing data files of an ENVI header, or the existing headers of a data file."""
-    if path.suffix.lower() == ".hdr":
-        names = [path.stem + ending for ending in ENVI_DATA_ENDINGS]
-    else:
-        names = [path.name + ".hdr"]
-        if path.suffix.lower() in ENVI_DATA_ENDINGS:
-            names.append(path.stem + ".hdr")
-    order = [name.lower() for name in names]
+    """The files named like a header's data file, or like a data file's header, likeliest first."""
+    stem = path.stem.lower()
     try:
-        found = [file for file in path.parent.iterdir() if file.name.lower() in order]
+        names = [name for name in os.listdir(path.parent) if name.lower().startswith(stem)]
     except OSError:
         return []
+    found = [path.parent / name for name in names if _pair_up(path.name, name)]
     found = [file for file in found if file.is_file()]
     # Letter case matters only where it tells two cubes apart.
     found = [file for file in found if file.name.startswith(path.stem)] or found
-    return sorted(found, key=lambda file: order.index(file.name.lower()))
+    return sorted(found, key=lambda file: (-len(file.stem), file.suffix != ".img", file.name))
+
+
+def _pair_up(*names: str) -> bool:
+    """Whether one could be the other's header: a.hdr or a.img.hdr, for a.img."""
+    data, header = sorted(map(str.lower, names), key=lambda name: name.endswith(".hdr"))
+    stems = (data, os.path.splitext(data)[0])
+    return header.endswith(".hdr") and not data.endswith(".hdr") and header[:-4] in stems
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -46,8 +53,9 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         if is_device(target):
             return
         if target.exists():
+            names = {target, _destination(target)}
             for source in map(Path, inputs):
-                if any(target.samefile(file) for file in _files_of(source)):
+                if any(_is_part_of(source, name) for name in names):
                     raise InputError(
                         f"writing {target} would replace the input {source}; name another output"
                     )
@@ -71,7 +79,7 @@ def whole_files(*paths: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[l
         drafts = []
         for target in targets:
             beside = None if is_device(target) else _destination(target).parent
-            drafts.append(stack.enter_context(_scratch(beside)) / target.name)
+            drafts.append(stack.enter_context(_scratch(beside)) / _as_utf8(target.name))
         yield drafts
         for draft, target in zip(drafts, targets, strict=True):
             _publish(draft, target)
@@ -98,24 +106,44 @@ def whole_folder(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Pa
                 _publish(draft, target)
 
 
+@contextmanager
+def utf8_path(path: Path) -> Iterator[Path]:
+    """GDAL and ONNX take only UTF-8 paths. Any other is reached through links."""
+    path = path.absolute()
+    if str(path) == _as_utf8(str(path)):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as links:
+        # With the files named like it, such as its header or mask.
+        for name in os.listdir(path.parent):
+            if name.startswith(path.stem):
+                Path(links, _as_utf8(name)).symlink_to(path.parent / name)
+        yield Path(links, _as_utf8(path.name))
+
+
+def _as_utf8(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
+
+
 def is_device(path: Path) -> bool:
     """Whether `path` is a device, pipe or socket."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
-def _files_of(source: Path) -> list[Path]:
+def _is_part_of(source: Path, target: Path) -> bool:
+    """Whether `target` is `source` or the other file of its cube."""
     if not source.exists():
-        return []
-    partners = envi_partners(source)
-    if source.suffix.lower() != ".hdr":
-        # The stream scene.bin is not the data of the decoded cube scene.hdr + scene.img.
-        size = source.stat().st_size
-        partners = [
-            header
-            for header in partners
-            if all(data.stat().st_size <= size for data in envi_partners(header))
-        ]
-    return [source, *partners]
+        return False
+    if target.samefile(source):
+        return True
+    if not (_pair_up(source.name, target.name) and target.parent.samefile(source.parent)):
+        return False
+    header, data = (source, target) if source.suffix.lower() == ".hdr" else (target, source)
+    if not (has_data_ending(data) or data.name == header.stem):
+        return False
+    # The stream scene.bin is not the data of the decoded cube scene.hdr + scene.img.
+    sizes = (file.stat().st_size for file in envi_partners(header) if has_data_ending(file))
+    return header == source or max(sizes, default=0) <= data.stat().st_size
 
 
 def _destination(target: Path) -> Path:
@@ -139,8 +167,11 @@ def _scratch(parent: Path | None) -> Iterator[Path]:
         if parent is not None:
             made = list(takewhile(lambda folder: not folder.exists(), [parent, *parent.parents]))
             parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as scratch:
-            yield Path(scratch)
+        with (
+            tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as scratch,
+            utf8_path(Path(scratch)) as usable,
+        ):
+            yield usable
     except BaseException:
         for folder in made:
             with suppress(OSError):
@@ -149,7 +180,19 @@ def _scratch(parent: Path | None) -> Iterator[Path]:
 
 
 @contextmanager
-def explained(target: Path) -> Iterator[None]:
+def printing() -> Iterator[None]:
+    """Around writes to standard output, which may be a file on a full disk."""
+    with explained("standard output"):
+        try:
+            yield
+        except OSError:
+            # Otherwise Python would try the same bytes again at exit, with a traceback.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise
+
+
+@contextmanager
+def explained(target: Path | str) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:

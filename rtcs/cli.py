@@ -7,6 +7,7 @@ import io
 import json
 import math
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from codec.errors import InputError
+from codec.output import printing
 from hdl.tools import ToolError
 
 FAILED = 1
@@ -36,6 +38,11 @@ VERBS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        # Before Python 3.13, argparse takes -3.4e38 for an option.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
 
@@ -50,18 +57,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         # short command's time.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     try:
         args = _parser(words).parse_args(words)
         result = args.verb.run(args)
         status = result.pop("status", 0)
         text = json.dumps(_plain(result)) if args.json else args.verb.describe(result)
-        print(
-            text,
-            file=sys.stderr if getattr(args, "output", None) == "-" else sys.stdout,
-            flush=True,
-        )
+        with printing():
+            to_stderr = getattr(args, "output", None) == "-"
+            print(text, file=sys.stderr if to_stderr else sys.stdout, flush=True)
     except InputError as error:
         print("rtcs: error:", *str(error).split(), file=sys.stderr)
         return BAD_INPUT
@@ -72,7 +78,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("rtcs: interrupted", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
     return status
 

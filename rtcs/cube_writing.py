@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from codec.cubes import check_cube_output, write_cube
 from codec.cubes.growing import GrowingCube, can_grow
 from codec.errors import InputError
 from codec.library import Library
-from codec.output import PathLike
+from codec.output import PathLike, printing
 from rtcs.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -72,7 +73,8 @@ class CubeOutputs:
         written = []
         with ExitStack() as stack:
             for shown, tag in tags.items():
-                if self._cube == STANDARD_OUTPUT or (shown in growing and live.is_final(shown)):
+                is_whole = shown in growing and growing[shown].finish() and live.is_final(shown)
+                if self._cube == STANDARD_OUTPUT or is_whole:
                     written.append(self._write(shown, tag, stack, mask_only=True))
                     continue
                 for number, decoder in enumerate(scene_decoders(shown.reception, None, **choices)):
@@ -87,23 +89,21 @@ class CubeOutputs:
         path, shape, metadata = _tagged(self._cube, tag), decoder.shape, decoder.metadata
         # This finds every stripe's model, so that a missing one is an error before any output.
         decoder.losses()
+        writing = partial(write_cube, inputs=self._inputs, batch=stack)
         if self._mask is not None:
             legend = replace(metadata, description=MASK_LEGEND, units="", scale=None, offset=None)
-            mask = write_cube(
-                _tagged(self._mask, tag), shape, np.uint8, legend, inputs=self._inputs
-            )
-            writer = stack.enter_context(mask)
-            for block in decoder.mask_blocks():
-                writer.write(block)
-        if not mask_only:
+            with writing(_tagged(self._mask, tag), shape, np.uint8, legend) as writer:
+                for block in decoder.mask_blocks():
+                    writer.write(block)
+        if mask_only:
+            return path, decoder
+        with ExitStack() as scene, progress_bar("decoding", shape[0]) as bar:
             store = _print_lines
             if path != STANDARD_OUTPUT:
-                cube = write_cube(path, shape, np.float32, metadata, inputs=self._inputs)
-                store = stack.enter_context(cube).write
-            with progress_bar("decoding", shape[0]) as bar:
-                for _, values in decoder.blocks(reuse=True):
-                    store(values)
-                    bar.update(len(values))
+                store = scene.enter_context(writing(path, shape, np.float32, metadata)).write
+            for _, values in decoder.blocks(reuse=True):
+                store(values)
+                bar.update(len(values))
         return path, decoder
 
 
@@ -126,5 +126,6 @@ def _tagged(path: str, tag: str) -> str:
 
 
 def _print_lines(block: np.ndarray) -> None:
-    sys.stdout.buffer.write(block.data)
-    sys.stdout.buffer.flush()
+    with printing():
+        sys.stdout.buffer.write(block.data)
+        sys.stdout.buffer.flush()

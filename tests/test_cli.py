@@ -1,9 +1,11 @@
 import os
+import resource
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -139,3 +141,56 @@ def test_an_interrupted_encode_leaves_the_old_output(files):
         process.send_signal(signal.SIGTERM)
         assert (process.wait(), process.stderr.read()) == (130, "rtcs: interrupted\n")
     assert Path("s.rtcs").read_bytes() == old and not list(Path().glob(".partial-*"))
+
+
+@pytest.mark.parametrize("command", ["decode s.rtcs -m . -o -", "info cube.npy"])
+def test_standard_output_on_a_full_disk(files, command):
+    with open("/dev/full", "wb") as full:
+        run = subprocess.run(
+            [sys.executable, "-m", "rtcs", *command.split()], stdout=full, stderr=subprocess.PIPE
+        )
+    assert (run.returncode, run.stderr.count(b"\n")) == (2, 1)
+    assert b"no room on the disk for standard output" in run.stderr
+
+
+@pytest.mark.parametrize("ending", [".hdr", ".tif", ".npy"])
+def test_latin_1_file_names(files, ending):
+    name = os.fsdecode(b"donn\xe9es/caf\xe9")
+    files("encode", "cube.npy", "-o", f"{name}.rtcs", "-m", "model.safetensors")
+    files.text(
+        "decode", f"{name}.rtcs", "-o", name + ending, "--mask", f"{name}2{ending}", "-m", "."
+    )
+    assert files("compare", "cube.npy", name + ending, "--report", f"{name}.html")["psnr"] > 35
+    assert ending in files.refuses(
+        "encode", name + ending, "-o", name + ending, "-m", "model.safetensors"
+    )
+
+
+def test_open_files_do_not_grow_with_the_scenes(files, model):
+    scenes = (rtcs.encode(scene(4, 8) + n, model, scene=n, sequence=n) for n in range(40))
+    Path("many.rtcs").write_bytes(b"".join(scenes))
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 30, limits[1]))
+    try:
+        files("decode", "many.rtcs", "-o", "out/a.hdr", "--mask", "out/mask.tif", "-m", ".")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert len(os.listdir("out")) == 3 * 40
+
+
+def test_a_live_decode_ends_whole_though_another_run_wrote_its_output(files, model, monkeypatch):
+    stream = rtcs.encode(scene(96), model, pilots=False)
+
+    def chunks():
+        yield stream[: len(stream) // 2]
+        assert rtcs.open_cube("out.hdr").shape[0] < 96
+        files("decode", "s.rtcs", "-o", "out.hdr", "-m", ".")
+        yield stream[len(stream) // 2 :]
+
+    arriving = chunks()
+    buffer = SimpleNamespace(read1=lambda size: next(arriving, b""))
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=buffer))
+    files("decode", "-", "-o", "out.hdr", "-m", ".")
+    np.testing.assert_allclose(
+        rtcs.open_cube("out.hdr").read(), rtcs.decode(stream, model), atol=0.1
+    )

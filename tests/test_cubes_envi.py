@@ -48,6 +48,9 @@ TYPED = {
     "trailing comments": HEADER.replace("= 3", "= 3 ; rows").replace("W}", "W} # checked"),
     "capitals": HEADER.replace("interleave = bsq", "Interleave = BSQ").replace("ENVI", "envi"),
     "no byte order": HEADER.replace("byte order = 0\n", ""),
+    "underscores": HEADER.replace("data ignore value", "data_ignore_value"),
+    "an entry repeated": HEADER + "interleave = BSQ\n",
+    "a remark": HEADER + "Checked by: Ada\n",
     "spacing": "\n" + HEADER.replace(" = ", "\t=  ").replace("data type", " data  type"),
     "brace on the next line": HEADER.replace("= {", "=\n{"),
     "trailing comma": HEADER.replace("1.25}", "1.25, }"),
@@ -80,7 +83,14 @@ def test_every_type_order_and_interleave_after_an_odd_offset(tmp_path, interleav
 
 @pytest.mark.parametrize(
     "names",
-    [("a.hdr", "a"), ("a.img.hdr", "a.img"), ("A.HDR", "A.DAT"), ("v1.2.hdr", "v1.2")],
+    [
+        ("a.hdr", "a"),
+        ("a.img.hdr", "a.img"),
+        ("A.HDR", "A.DAT"),
+        ("v1.2.hdr", "v1.2"),
+        ("a.hdr", "a.hyspex"),
+        ("a.cube.hdr", "a.cube"),
+    ],
 )
 def test_either_file_names_the_cube(tmp_path, names):
     save(tmp_path, names=names)
@@ -90,9 +100,19 @@ def test_either_file_names_the_cube(tmp_path, names):
         assert cube.files == tuple(tmp_path / name for name in names)
 
 
-def test_a_short_data_file_gives_both_sizes(tmp_path):
+def test_a_header_does_not_claim_other_files_of_its_name(tmp_path):
+    header = save(tmp_path)
+    for name in ("a.rtcs", "a.txt"):
+        (tmp_path / name).write_bytes(bytes(len(DATA)))
+        with pytest.raises(InputError, match="no ENVI header"):
+            open_cube(tmp_path / name)
+    assert open_cube(header).files[1].name == "a.img"
+
+
+@pytest.mark.parametrize("name", ["a.img", "a.hyspex"])
+def test_a_short_data_file_gives_both_sizes(tmp_path, name):
     with pytest.raises(InputError, match=r"has 100 bytes.*implies 120"):
-        open_cube(save(tmp_path, data=DATA[:100]))
+        open_cube(save(tmp_path, data=DATA[:100], names=("a.hdr", name)))
 
 
 def test_a_missing_or_doubtful_data_file(tmp_path):
@@ -129,6 +149,16 @@ def test_a_band_stride_above_two_gigabytes(tmp_path):
         ("order = 0", "order = 2", "`byte order`"),
         ("µW}", "µW", "`description`.*never closed"),
         ("0.45", "0,45", "`wavelength`.*5 numbers for 4 bands"),
+        ("lines = 3", "lines = 2", "has 120 bytes.*implies 80"),
+        ("type = 12", "type = 1", "has 120 bytes.*implies 60"),
+        ("byte order = 0", "byte order: 1", "write it as `byte order = "),
+        ("byte order = 0", "Byte Order 1", "write it as `byte order = "),
+        ("bands = 4", "bands = 4\nbyte order = 1", "`byte order`.*two different values"),
+        ("bands = 4", "bands = 4\nfile type = TIFF", "a.img is not a GTiff"),
+        ("bbl", "map info = {UTM, 1, 1, 500000,5, 6000,5, 30, 30, 33, North}\nbbl", "decimal p"),
+        ("bbl", "map info = {Geographic Lat/Lon, 1, 1, 5,5, 6, 1, 1, WGS-84}\nbbl", "decimal p"),
+        ("bbl", "map info = {UTM, 1, 1, 5, 6, 3, 3, 33, North, rotation=1,5}\nbbl", "decimal p"),
+        ("bbl", "map info = {UTM, 1, 1, 5, 6}\nbbl", "six numbers"),
         ("header offset = 0", "major frame offsets = {4, 0}", "frame offsets"),
     ],
 )

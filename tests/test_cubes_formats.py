@@ -185,6 +185,7 @@ for name in ("a.hdr", "a.npy"):
     with write_cube(f"{sys.argv[1]}/{name}", (1, 1, 1), "u2") as writer:
         writer.write(numpy.ones((1, 1, 1)))
     open_cube(f"{sys.argv[1]}/{name}").read()
-print({"rasterio", "scipy", "h5py", "numba", "matplotlib", "torch"} & set(sys.modules))
+heavy = {"rasterio", "netCDF4", "pyproj", "scipy", "h5py", "numba", "matplotlib", "torch"}
+print(heavy & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path]).strip() == b"set()"

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 import rasterio
 import spectral
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from codec.cubes import Metadata, open_cube, write_cube
+from codec.cubes.growing import GrowingCube
 from codec.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -151,3 +154,79 @@ def test_an_output_cannot_take_another_cubes_header(tmp_path):
 def test_an_unknown_ending_lists_the_known_ones(tmp_path):
     with pytest.raises(InputError, match=r"\.tif for GeoTIFF"):
         write(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("units", ["reflectance", ""])
+@pytest.mark.parametrize("offset", [None, -0.1])
+def test_gdal_and_spectral_read_envis_scale_and_offset(tmp_path, units, offset):
+    metadata = Metadata(units=units, scale=1e-4, offset=offset)
+    cube = write(tmp_path / "a.hdr", metadata=metadata)
+    assert cube.metadata == metadata
+    with rasterio.open(tmp_path / "a.img") as dataset:
+        assert (dataset.scales, dataset.offsets) == ((1e-4,) * 4, (offset or 0,) * 4)
+    # spectral knows no offset, so it must scale rightly or not at all.
+    image = spectral.envi.open(*cube.files)
+    assert image.scale_factor == (1e4 if units and not offset else 1)
+
+
+@pytest.mark.parametrize("ending", [".hdr", ".tif"])
+@pytest.mark.parametrize(
+    "system",
+    [
+        "+proj=utm +zone=33 +ellps=intl +towgs84=-80,-90,-120 +units=m",
+        "+proj=utm +zone=33 +ellps=GRS80 +units=m",
+        "EPSG:2227",
+    ],
+)
+def test_a_datum_is_not_replaced_by_a_similar_one(tmp_path, ending, system):
+    crs = rasterio.CRS.from_user_input(system)
+    cube = write(tmp_path / f"a{ending}", metadata=replace(METADATA, crs=crs.to_wkt()))
+    assert rasterio.CRS.from_user_input(cube.metadata.crs) == crs
+    with rasterio.open(cube.files[-1]) as dataset:
+        assert dataset.crs == crs
+
+
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(st.integers(-180, 180), st.sampled_from([2, 5, -2]), st.sampled_from([-2, -3, 2]))
+def test_a_grid_never_moves(tmp_path_factory, angle, across, down):
+    cosine, sine = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    grid = (across * cosine, -down * sine, 5e5, across * sine, down * cosine, 4e6)
+    folder, metadata = tmp_path_factory.mktemp("grid"), replace(METADATA, transform=grid)
+    assert write(folder / "a.tif", metadata=metadata).metadata.transform == pytest.approx(grid)
+    try:
+        cube = write(folder / "a.hdr", metadata=metadata)
+    except InputError as error:
+        assert "write a .tif" in str(error)
+        assert (across, down) != (2, -2) or abs(angle) == 180
+    else:
+        assert cube.metadata.transform == pytest.approx(grid, abs=1e-6)
+
+
+@pytest.mark.parametrize("ending", [".hdr", ".bil", ".npy"])
+def test_a_growing_cube_is_whole_at_every_step(tmp_path, ending):
+    path = tmp_path / f"a{ending}"
+    growing = GrowingCube(path, Metadata())
+    for stop in (2, 4, 6):
+        growing.append(np.float32(VALUES[stop - 2 : stop]))
+        np.testing.assert_array_equal(open_cube(path).read(), VALUES[:stop])
+    assert growing.finish()
+    finished = [file.read_bytes() for file in open_cube(path).files]
+    assert finished == [file.read_bytes() for file in write(path, VALUES[:6], "f4").files]
+
+
+def test_lines_that_a_growing_header_does_not_yet_count_are_no_contradiction(tmp_path):
+    GrowingCube(tmp_path / "a.hdr", Metadata()).append(np.float32(VALUES))
+    with (tmp_path / "a.img").open("ab") as file:
+        file.write(bytes(50))
+    np.testing.assert_array_equal(open_cube(tmp_path / "a.hdr").read(), VALUES)
+
+
+@pytest.mark.parametrize("ending", [".hdr", ".npy"])
+def test_a_growing_cube_leaves_another_writers_file_alone(tmp_path, ending):
+    path = tmp_path / f"a{ending}"
+    growing = GrowingCube(path, Metadata())
+    growing.append(np.float32(VALUES))
+    write(path, VALUES + 1, "float32")
+    growing.append(np.float32(VALUES))
+    assert not growing.finish()
+    np.testing.assert_array_equal(open_cube(path).read(), VALUES + 1)

@@ -121,3 +121,21 @@ def test_a_folder_gets_nothing_if_one_file_would_replace_an_input(tmp_path):
         (draft / "model").touch()
     assert names(tmp_path) == ["model"]
     assert model.read_text() == "mine"
+
+
+def test_a_link_to_an_inputs_header_is_refused(tmp_path):
+    for name in ("scene.hdr", "scene.img"):
+        (tmp_path / name).write_text("x")
+    (tmp_path / "alias").symlink_to(tmp_path / "scene.hdr")
+    with pytest.raises(InputError, match="would replace the input"):
+        check_output(tmp_path / "alias", [tmp_path / "scene.img"])
+
+
+def test_a_folder_is_not_listed_for_each_of_many_inputs(tmp_path, monkeypatch):
+    *inputs, target = [tmp_path / f"pass.{n}.bin" for n in range(50)] + [tmp_path / "pass.hdr"]
+    for file in (*inputs, target):
+        file.touch()
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
+    check_output(target, inputs)
+    assert len(listed) <= 1

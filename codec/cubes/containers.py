@@ -1,7 +1,10 @@
 """Files of named variables (MATLAB, HDF5, NetCDF), listed in one form without loading them."""
 
+import os
+import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -11,27 +14,38 @@ import numpy as np
 
 Index = tuple[slice, ...]
 
+NETCDF_ENDINGS = (".nc", ".nc4", ".cdf")
+_MASK_ATTRIBUTES = {"valid_range", "valid_min", "valid_max", "missing_value"}
 _MATLAB_NUMBERS = {"double", "single"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
 _CHUNK_CACHE_BYTES = 256 << 20
+_CHUNK_CACHE_SLOTS = 100_003
+_ONE_NETCDF_CALL = threading.RLock()  # The C library is not thread-safe, even between files.
 
 
 @dataclass(frozen=True)
 class Variable:
-    """A numeric array, with its axes as the program that wrote it saw them."""
+    """An array, with its axes as the program that wrote it saw them. A group has no axes.
+
+    `read` gives stored values. If `masked`, they are masked where the CF conventions say so, and
+    `default_fill` is among those.
+    """
 
     name: str
-    shape: tuple[int, ...]
-    read: Callable[[Index], np.ndarray]
+    shape: tuple[int, ...] = ()
+    read: Callable[[Index], np.ndarray] = lambda index: np.empty(0)
+    numeric: bool = True
     matlab: bool = False
     dimensions: tuple[str, ...] = ()
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    masked: bool = False
+    default_fill: float | None = None
 
     @property
     def short_name(self) -> str:
         return self.name.rpartition("/")[2]
 
     def values(self) -> np.ndarray:
-        return np.ravel(self.read((slice(None),) * len(self.shape)))
+        return np.ravel(np.asarray(self.read((slice(None),) * len(self.shape))))
 
     def text(self, attribute: str) -> str:
         value = next(iter(np.ravel(self.attributes.get(attribute, ""))), "")
@@ -41,34 +55,107 @@ class Variable:
         return tuple(map(float, np.ravel(self.attributes.get(attribute, ()))))
 
 
-def list_variables(path: Path) -> list[Variable]:
+def list_variables(path: Path, *, default_fill: bool = True) -> list[Variable]:
+    """Without `default_fill`, NetCDF's default fill value is masked only if others are."""
+    if path.suffix.lower() in NETCDF_ENDINGS:
+        return _netcdf(path, default_fill)
     import h5py
 
-    # MATLAB v7.3 and NetCDF-4 are HDF5 inside.
-    if h5py.is_hdf5(path) or path.suffix.lower() not in (".mat", ".nc", ".cdf"):
-        return _hdf5(path)
-    return _matlab_v5(path) if path.suffix.lower() == ".mat" else _netcdf_classic(path)
+    # MATLAB v7.3 is HDF5 inside.
+    if path.suffix.lower() == ".mat" and not h5py.is_hdf5(path):
+        return _matlab_v5(path)
+    variables = _hdf5(path)
+    # Plain HDF5 has no default fill value: there, 65535 is saturation.
+    is_netcdf = "_NCProperties" in variables[0].attributes
+    if is_netcdf or any(_MASK_ATTRIBUTES & set(item.attributes) for item in variables):
+        masked = {it.name: it for it in _netcdf(path, default_fill and is_netcdf) if it.masked}
+        return [masked.get(item.name, item) for item in variables]
+    return variables
+
+
+def _netcdf(path: Path, default_fill: bool) -> list[Variable]:
+    import netCDF4
+
+    def walk(group: Any) -> Iterator[Variable]:
+        yield Variable(group.path.lstrip("/"), attributes=_netcdf_attributes(group))
+        for name, item in group.variables.items():
+            attributes = _netcdf_attributes(item)
+            numeric = isinstance(item.datatype, np.dtype) and item.dtype.kind in "iuf"
+            has_default = numeric and item.dtype.itemsize > 1 and "_FillValue" not in attributes
+            masked = bool(_MASK_ATTRIBUTES & set(attributes)) or (has_default and default_fill)
+            masked = masked and numeric and item.ndim > 1
+            if item.ndim > 1 and file.disk_format == "HDF5":
+                item.set_var_chunk_cache(_CHUNK_CACHE_BYTES, _CHUNK_CACHE_SLOTS)
+            yield Variable(
+                f"{group.path}/{name}".lstrip("/"),
+                item.shape,
+                partial(_read_netcdf, file, item, masked),
+                numeric,
+                dimensions=item.dimensions,
+                attributes=attributes,
+                masked=masked,
+                default_fill=float(netCDF4.default_fillvals[item.dtype.str[1:]])
+                if masked
+                else None,
+            )
+        for child in group.groups.values():
+            yield from walk(child)
+
+    content = np.memmap(path, np.uint8, "r")
+    with _ONE_NETCDF_CALL, warnings.catch_warnings(action="ignore"):
+        file = netCDF4.Dataset(
+            # Latin-1 passes any file name's bytes through.
+            os.fsencode(path.absolute()).decode("latin-1"),
+            encoding="latin-1",
+            # From disk, a classic file that was cut short would read as zeros.
+            memory=content if bytes(content[:3]) == b"CDF" else None,  # type: ignore[arg-type]
+        )
+        return list(walk(file))
+
+
+def _netcdf_attributes(item: Any) -> dict[str, Any]:
+    attributes = {}
+    for name in item.ncattrs():
+        with suppress(KeyError, AttributeError):  # Of a type that netCDF4 does not read.
+            attributes[name] = item.getncattr(name)
+    return attributes
+
+
+def _read_netcdf(file: Any, item: Any, masked: bool, index: Index) -> np.ndarray:
+    """`file` is passed so that it stays open."""
+    with _ONE_NETCDF_CALL, warnings.catch_warnings(action="ignore"):
+        item.set_auto_maskandscale(False)
+        if masked and hasattr(item, "_Unsigned"):
+            # netCDF4 heeds _Unsigned only while it scales.
+            stored = item[index]
+            item.set_auto_maskandscale(True)
+            return np.ma.array(stored, mask=np.ma.getmask(item[index]))
+        item.set_auto_mask(masked)
+        return item[index]
 
 
 def _hdf5(path: Path) -> list[Variable]:
     import h5py
 
-    variables = []
+    file = h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=_CHUNK_CACHE_SLOTS)
+    variables = [Variable("", attributes=file.attrs)]
 
     def visit(name: str, item: Any) -> None:
-        if not isinstance(item, h5py.Dataset) or item.shape is None or name.startswith("#"):
+        if name.startswith("#"):
             return
-        if item.dtype.kind not in "iuf":
+        if not isinstance(item, h5py.Dataset) or item.shape is None:
+            variables.append(Variable(name, attributes=item.attrs))
             return
-        plain = Variable(name, item.shape, item.__getitem__, attributes=item.attrs)
+        numeric = item.dtype.kind in "iuf"
+        plain = Variable(name, item.shape, item.__getitem__, numeric, attributes=item.attrs)
         if "MATLAB_class" not in item.attrs:
             dimensions = tuple(map(_dimension_name, item.dims))
             variables.append(replace(plain, dimensions=dimensions))
-        elif plain.text("MATLAB_class") in _MATLAB_NUMBERS:
+        elif numeric and plain.text("MATLAB_class") in _MATLAB_NUMBERS:
             reversed_axes = partial(_read_reversed, item)
             variables.append(Variable(name, item.shape[::-1], reversed_axes, matlab=True))
 
-    h5py.File(path, "r", rdcc_nbytes=_CHUNK_CACHE_BYTES, rdcc_nslots=100_003).visititems(visit)
+    file.visititems(visit)
     return variables
 
 
@@ -95,20 +182,4 @@ def _matlab_v5(path: Path) -> list[Variable]:
         Variable(name, shape, partial(read, name), matlab=True)
         for name, shape, kind in whosmat(path, appendmat=False)
         if kind in _MATLAB_NUMBERS
-    ]
-
-
-def _netcdf_classic(path: Path) -> list[Variable]:
-    from scipy.io import netcdf_file
-
-    file = netcdf_file(path, mmap=True)
-
-    def read(name: str, index: Index) -> np.ndarray:
-        # A copy, because the map closes with the file.
-        return np.array(file.variables[name].data[index])
-
-    return [
-        Variable(name, item.shape, partial(read, name), False, item.dimensions, item._attributes)
-        for name, item in file.variables.items()
-        if item.data.dtype.kind in "iuf"
     ]

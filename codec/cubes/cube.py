@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from codec.cubes.metadata import MAX_BANDS, MAX_LINES, MAX_WIDTH, Metadata
+from codec.cubes.missing import check_for_fill, extremes, in_type, is_nodata, marked
 from codec.errors import InputError
 
 Shape = tuple[int, int, int]
@@ -18,7 +21,11 @@ INTERLEAVES = {"bip": (0, 1, 2), "bil": (0, 2, 1), "bsq": (2, 0, 1)}
 
 
 class Cube:
-    """Raw values, never scaled. `read_lines(start, stop)` may return any layout or byte order."""
+    """Raw values, never scaled. `read_lines(start, stop)` may return any layout or byte order.
+
+    `unread_position` names what in the file gives a map position that `metadata` cannot hold.
+    `may_hold_fill` is false once the user has said that no fill value is left undeclared.
+    """
 
     def __init__(
         self,
@@ -29,8 +36,11 @@ class Cube:
         metadata: Metadata | None = None,
         files: Iterable[Path] = (),
         name: str | None = None,
+        unread_position: str = "",
+        may_hold_fill: bool = True,
     ) -> None:
         self._read_lines = read_lines
+        self.unread_position, self.may_hold_fill = unread_position, may_hold_fill
         self.files = tuple(files)
         self.name = name or (self.files[0].name if self.files else "the array")
         self.shape = check_shape(shape, self.name)
@@ -79,10 +89,23 @@ class Cube:
 
     def missing(self, block: np.ndarray) -> np.ndarray | None:
         """Where `block` is NaN, infinite or nodata; None if nowhere."""
-        mask = ~np.isfinite(block) if block.dtype.kind == "f" else None
-        if self.nodata is not None:
-            mask = block == self.nodata if mask is None else mask | (block == self.nodata)
+        mask = is_nodata(block, self.metadata.nodata)
+        if block.dtype.kind == "f":
+            mask = ~np.isfinite(block) if mask is None else mask | ~np.isfinite(block)
         return mask if mask is not None and mask.any() else None
+
+    def check_for_fill(self, beside: "Cube | None" = None) -> None:
+        """Read it all, and refuse undeclared fill. Where `beside` has gaps, anything may lie."""
+        if not self.may_hold_fill:
+            return
+        found = []
+        for start, block in self.blocks():
+            masks = [self.missing(block)]
+            if beside is not None:
+                masks.append(beside.missing(beside.read(start, start + len(block))))
+            gaps = [mask for mask in masks if mask is not None]
+            found.append(extremes(block, np.any(gaps, axis=0) if gaps else None))
+        check_for_fill(self.name, found)
 
     def select(self, bands: Sequence[int]) -> "Cube":
         """The same cube with only these bands, counted from 0."""
@@ -92,14 +115,28 @@ class Cube:
                 f"{self.name} has {self.shape[2]} bands, too few to take band {max(bands) + 1} from"
             )
         chosen = np.asarray(bands)
-        return Cube(
-            lambda start, stop: self.read(start, stop).take(chosen, axis=2),
+        return self.changed(
+            read_lines=lambda start, stop: self.read(start, stop).take(chosen, axis=2),
             shape=(*self.shape[:2], len(chosen)),
-            dtype=self.dtype,
             metadata=metadata,
-            files=self.files,
-            name=self.name,
         )
+
+    def with_nodata(self, value: float) -> "Cube":
+        """The same cube, in which `value` is missing too."""
+        if self.nodata is None or value == self.metadata.nodata:
+            return self.changed(metadata=replace(self.metadata, nodata=value))
+
+        def read_lines(start: int, stop: int) -> np.ndarray:
+            block = self.read(start, stop)
+            mask = is_nodata(block, value)
+            return block if mask is None else marked(block, mask, self.metadata.nodata)
+
+        return self.changed(read_lines=read_lines)
+
+    def changed(self, **changes: Any) -> "Cube":
+        """A cube made with the same arguments, but for these."""
+        arguments = {name.lstrip("_"): value for name, value in vars(self).items()}
+        return Cube(**arguments | changes)
 
     def __repr__(self) -> str:
         return f"Cube({self.name!r}, shape={self.shape}, dtype={self.dtype})"
@@ -123,18 +160,6 @@ def check_dtype(dtype: DTypeLike, name: str) -> np.dtype:
     if kind.kind not in "iuf" or kind.itemsize > 8:
         raise InputError(f"{name} holds {kind} values; convert them to integers or real floats")
     return kind.newbyteorder("=")
-
-
-def in_type(value: float | None, dtype: np.dtype) -> np.generic | None:
-    """`value` as a `dtype`, or None if that type cannot hold it."""
-    if value is None:
-        return None
-    if dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            return dtype.type(value)
-    limits = np.iinfo(dtype)
-    fits = value.is_integer() and limits.min <= value <= limits.max
-    return dtype.type(int(value)) if fits else None
 
 
 def as_cube_axes(stored: np.ndarray, axes: Sequence[int]) -> np.ndarray:

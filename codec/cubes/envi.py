@@ -1,4 +1,4 @@
-"""ENVI cubes: a text header beside a plain binary file."""
+"""ENVI cubes: a text header beside a plain binary file, or beside a TIFF."""
 
 import math
 import sys
@@ -8,50 +8,63 @@ from pathlib import Path
 
 import numpy as np
 
+from codec.cubes import geotiff
 from codec.cubes.cube import INTERLEAVES, Cube, Shape, check_shape
-from codec.cubes.envi_header import Header, write_header
+from codec.cubes.envi_header import Header, header_text, is_envi_header
 from codec.cubes.envi_metadata import metadata_entries, read_metadata
 from codec.cubes.layout import Layout
 from codec.cubes.metadata import Metadata
+from codec.cubes.rasters import open_raster
 from codec.cubes.raw import Store, map_raw, store_raw
 from codec.errors import InputError
-from codec.output import envi_partners
+from codec.output import envi_partners, has_data_ending
 
 WRITTEN_ENDINGS = (".hdr", ".img", ".dat", ".bil", ".bip", ".bsq")
 _TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
+_GROWING = "still growing"  # The data file may hold lines that the header does not yet count.
 
 
-def open_envi(path: Path, layout: Layout) -> Cube:
-    """Open a cube by either of its two files."""
-    named_header = path.suffix.lower() == ".hdr"
-    header = Header(path if named_header else envi_partners(path)[0])
+def open_envi(path: Path, layout: Layout, data: Path | None = None) -> Cube:
+    """Open the cube of the header `path`. Its data file is looked for, unless it is given."""
+    header, name = Header(path), (data or path).name
     sizes = [header.integer(key) for key in ("lines", "samples", "bands")]
-    shape, dtype = check_shape(sizes, str(header.path)), _dtype(header)
-    interleave = _interleave(header, layout, shape)
+    shape = check_shape(sizes, str(path))
+    data = data or _data_file(header)
+    if _is_for_tiff(header) or data.suffix.lower() in geotiff.ENDINGS:
+        return _labelled_tiff(header, data, shape).changed(name=name)
+    dtype, interleave = _dtype(header), _interleave(header, layout, shape)
     for key in ("major frame offsets", "minor frame offsets", "file compression"):
         if any(header.numbers(key)):
-            raise InputError(f"{header.path} uses `{key}`; save the cube as plain ENVI or GeoTIFF")
-    offset = header.integer("header offset", 0)
-    expected = offset + math.prod(shape) * dtype.itemsize
-    data = _data_file(path, expected) if named_header else path
-    if (size := data.stat().st_size) < expected:
-        raise InputError(
-            f"{data} has {size} bytes, but {header.path.name} implies {expected}; "
-            "copy the file again, or mend the header"
-        )
-    return Cube.from_array(
-        map_raw(data, shape, dtype, interleave, offset),
-        read_metadata(header, shape[2]),
-        files=[header.path, data],
-        name=path.name,
-    )
+            raise InputError(f"{path} uses `{key}`; save the cube as plain ENVI or GeoTIFF")
+    size, expected = data.stat().st_size, _implied_size(header)
+    if size < expected or (size > expected and not header.word(_GROWING)):
+        mend = "copy the file again, or mend the header"
+        if size > expected:
+            mend = "mend its `lines`, `samples`, `bands`, `data type` or `header offset`"
+        raise InputError(f"{data} has {size} bytes, but {path.name} implies {expected}; {mend}")
+    metadata = read_metadata(header, shape[2])
+    points = (f"`{key}`" for key in ("geo points", "rpc info") if header.text(key))
+    values = map_raw(data, shape, dtype, interleave, header.integer("header offset", 0))
+    cube = Cube.from_array(values, metadata, files=[path, data], name=name)
+    return cube.changed(unread_position="" if metadata.transform else next(points, ""))
+
+
+def header_of(data: Path) -> Path | None:
+    """The ENVI header of a file, if it has one. scene.hdr is not scene.rtcs's, but scene.img's."""
+    for path in filter(is_envi_header, envi_partners(data)):
+        if path.stem.lower() == data.name.lower() or has_data_ending(data):
+            return path
+        with suppress(InputError):
+            if data.name in (file.name for file in _data_files(Header(path))):
+                return path
+    return None
 
 
 def output_files(path: Path) -> tuple[Path, Path]:
     """The data file and the header that an output's name stands for."""
     if path.suffix.lower() == ".hdr":
-        has_data_ending = Path(path.stem).suffix.lower() in WRITTEN_ENDINGS[1:]
-        return path.with_suffix("" if has_data_ending else ".img"), path
+        names_its_data = Path(path.stem).suffix.lower() in WRITTEN_ENDINGS[1:]
+        return path.with_suffix("" if names_its_data else ".img"), path
     return path, next(iter(envi_partners(path)), path.with_suffix(".hdr"))
 
 
@@ -85,16 +98,23 @@ def written_interleave(data: Path) -> str:
 
 
 def write_envi_header(
-    header: Path, shape: Shape, dtype: np.dtype, interleave: str, metadata: Metadata
+    header: Path,
+    shape: Shape,
+    dtype: np.dtype,
+    interleave: str,
+    metadata: Metadata,
+    *,
+    growing: bool = False,
 ) -> None:
     codes = {np.dtype(name): code for code, name in _TYPES.items()}
     if dtype not in codes:
         raise InputError(f"ENVI has no type for {dtype}; write a .npy file, or use a wider type")
-    entries = metadata_entries(metadata, shape[2]) | {
-        "lines": shape[0],
+    entries = {
         "samples": shape[1],
+        "lines": shape[0],
         "bands": shape[2],
         "header offset": 0,
+        "file type": "ENVI Standard",
         "data type": codes[dtype],
         "interleave": interleave,
         "byte order": int(sys.byteorder == "big"),
@@ -103,7 +123,9 @@ def write_envi_header(
         entries["data ignore value"] = "NaN"
     elif metadata.nodata is not None:
         entries["data ignore value"] = int(metadata.nodata)
-    write_header(header, entries)
+    if growing:
+        entries[_GROWING] = 1
+    header.write_text(header_text(entries | metadata_entries(metadata, shape[2])), "utf-8")
 
 
 def _dtype(header: Header) -> np.dtype:
@@ -125,12 +147,48 @@ def _interleave(header: Header, layout: Layout, shape: Shape) -> str:
     return interleave
 
 
-def _data_file(header: Path, size: int) -> Path:
-    files = envi_partners(header)
+def _implied_size(header: Header) -> int:
+    values = math.prod(header.integer(key) for key in ("lines", "samples", "bands"))
+    return header.integer("header offset", 0) + values * _dtype(header).itemsize
+
+
+def _is_for_tiff(header: Header) -> bool:
+    return "tif" in header.word("file type").lower()
+
+
+def _data_files(header: Header) -> list[Path]:
+    """Of the files named like the header, those that fit it best."""
+    files = envi_partners(header.path)
+    tiffs = [file for file in files if file.suffix.lower() in geotiff.ENDINGS]
+    usual = [file for file in files if has_data_ending(file) or file.name == header.path.stem]
+    if _is_for_tiff(header):
+        return tiffs or usual
+    size = _implied_size(header)
+    exact = [file for file in files if file.stat().st_size == size and file not in tiffs]
+    largest = sorted(files, key=lambda file: file.stat().st_size)[-1:]
+    return [file for file in usual if file in exact] or usual or exact or largest
+
+
+def _data_file(header: Header) -> Path:
+    files, path = _data_files(header), header.path
     if not files:
-        raise InputError(f"{header} has no data file; put {header.stem}.img beside it")
-    files = [file for file in files if file.stat().st_size == size] or files
+        ending = ".tif" if _is_for_tiff(header) else ".img"
+        raise InputError(f"{path} has no data file; put {path.stem}{ending} beside it")
     if len(files) > 1:
         names = " or ".join(file.name for file in files)
-        raise InputError(f"{header} could describe {names}; name the data file instead")
+        raise InputError(f"{path} could describe {names}; name the data file instead")
     return files[0]
+
+
+def _labelled_tiff(header: Header, data: Path, shape: Shape) -> Cube:
+    """The TIFF says how its values are stored. The header adds the labels that the TIFF lacks."""
+    cube = open_raster(data, ["GTiff"])
+    if cube.shape != shape:
+        raise InputError(
+            f"{data} has (lines, samples, bands) {cube.shape}, but {header.path.name} says "
+            f"{shape}; mend or delete the header"
+        )
+    stated, own = read_metadata(header, shape[2]), cube.metadata
+    metadata = Metadata.from_dict(stated.to_dict() | own.to_dict())
+    metadata = metadata.with_wavelengths_of(stated if stated.wavelengths else own)
+    return cube.changed(metadata=metadata, files=[header.path, *cube.files])

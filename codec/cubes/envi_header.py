@@ -1,49 +1,57 @@
 """The entries of an ENVI header, however it was saved or typed."""
 
 import re
-import string
-import tempfile
 import textwrap
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
 
+from codec.cubes.text import read_lines
 from codec.errors import InputError
-
-MAX_HEADER_BYTES = 1 << 22
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
 
 
 class Header:
-    """The entries of a header file under lower-case keys. An empty entry counts as absent."""
+    """Keys match in any letter case and spacing. An empty entry counts as absent.
+
+    An entry that is malformed, or given twice over, is an error once it is asked for.
+    """
 
     def __init__(self, path: Path) -> None:
-        from spectral.io import envi
-
         self.path = path
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-            plain = Path(folder, "plain.hdr")
-            plain.write_text(_ascii("\n".join(["ENVI", *_one_line_entries(path), ""])))
-            entries = envi.read_envi_header(plain)
-        self._entries = {
-            " ".join(unquote(key).lower().split()): ",".join(value)
-            if isinstance(value, list)
-            else value
-            for key, value in entries.items()
-        }
+        self._values: dict[str, list[str]] = {}
+        self._malformed: dict[str, str] = {}
+        lines = _lines(path)
+        if not _starts_as_envi(lines):
+            raise InputError(
+                f"{path} is not an ENVI header; a header is text that starts with ENVI"
+            )
+        for entry in _one_line_entries(path, lines[1:]):
+            key, equals, value = (part.strip() for part in entry.partition("="))
+            if not equals or ":" in key:
+                self._malformed[_plain(re.split(r"[:{\d]|\bb[is][lpq]\b", key)[0])] = entry
+            elif value := value[1:-1].strip() if re.fullmatch(r"\{.*\}", value) else value:
+                self._values.setdefault(_plain(key), []).append(value)
 
     def text(self, key: str) -> str:
-        return unquote(self._entries.get(key, ""))
+        """Of free text that is given twice, the last."""
+        if _plain(key) in self._malformed and _plain(key) not in self._values:
+            entry = self._malformed[_plain(key)][:40]
+            raise InputError(f"{entry!r} in {self.path} is no entry; write it as `{key} = ...`")
+        return self._values.get(_plain(key), [""])[-1]
 
     def word(self, key: str) -> str:
         """A value that is not free text, without a trailing comment or quotes."""
-        return self.text(key).partition(";")[0].strip().strip("\"'")
+        values = self._values.get(_plain(key), [self.text(key)])
+        words = [value.partition(";")[0].strip().strip("\"'") for value in values]
+        if len({word.lower() for word in words}) > 1:
+            raise InputError(f"`{key}` in {self.path} has two different values; delete one")
+        return words[0]
 
     def numbers(self, key: str) -> list[float]:
         try:
             return [float(item) for item in self.word(key).replace(",", " ").split()]
+        except InputError:
+            raise
         except ValueError:
             raise self.invalid(key, "numbers") from None
 
@@ -62,60 +70,49 @@ class Header:
         return int(value)
 
     def invalid(self, key: str, wanted: str) -> InputError:
-        found = f"is {self.text(key)[:40]!r}" if self.text(key) else "is missing"
+        found = f"is {self.text(key)[:60]!r}" if self.text(key) else "is missing"
         return InputError(f"`{key}` in {self.path} {found}; set it to {wanted}")
 
 
-def write_header(path: Path, entries: Mapping[str, Any]) -> None:
-    from spectral.io import envi
+def is_envi_header(path: Path) -> bool:
+    """Other formats, such as ESRI's, also end in .hdr."""
+    return _starts_as_envi(_lines(path))
 
-    def writable(value: Any) -> str:
+
+def header_text(entries: Mapping[str, Any]) -> str:
+    lines = ["ENVI"]
+    for key, value in entries.items():
+        # GDAL gives up on a header line of 10,000 characters.
         if isinstance(value, list | tuple):
-            # GDAL gives up on a header line of 10,000 characters.
-            rows = (", ".join(map(str, value[at : at + 8])) for at in range(0, len(value), 8))
-            return "{\n " + ",\n ".join(rows) + "}"
-        return str(value)
-
-    values = {key: writable(value) for key, value in entries.items()}
-    if "description" in values:
-        rows = textwrap.wrap(
-            values["description"], 1000, break_long_words=True, break_on_hyphens=False
-        )
-        values["description"] = "\n".join(rows)
-    envi.write_envi_header(path, {key: _ascii(value) for key, value in values.items()})
-    path.write_text(unquote(path.read_text()), encoding="utf-8")
+            rows = [", ".join(map(str, value[at : at + 8])) for at in range(0, len(value), 8)]
+            value = "{\n " + ",\n ".join(rows) + "}"
+        elif key == "description":
+            value = "{" + "\n ".join(textwrap.wrap(value, 1000, break_on_hyphens=False)) + "}"
+        lines.append(f"{key} = {value}")
+    return "\n".join([*lines, ""])
 
 
-def _ascii(text: str) -> str:
-    """spectral reads and writes in the locale's encoding, so give it only ASCII."""
-    return quote(text, safe=string.punctuation.replace("%", "") + " \t\n")
+def _plain(key: str) -> str:
+    return re.sub(r"[\s_\"'-]", "", key.lower())
 
 
-def _read_lines(path: Path) -> list[str]:
-    """The lines after the first, which must be ENVI."""
-    from charset_normalizer import from_bytes
-
-    with path.open("rb") as file:
-        content = file.read(MAX_HEADER_BYTES + 1)
-    text = str(from_bytes(content, cp_isolation=_ENCODINGS, threshold=10).best() or "")
-    lines = [" ".join(line.split()) for line in re.split(r"[\r\n]+", text.lstrip("\ufeff").strip())]
-    first = next((at for at, line in enumerate(lines) if not line.startswith(";")), 0)
-    if len(content) > MAX_HEADER_BYTES or not lines[first].upper().startswith("ENVI"):
-        raise InputError(f"{path} is not an ENVI header; a header is text that starts with ENVI")
-    return lines[first + 1 :]
+def _lines(path: Path) -> list[str]:
+    """From the first that is not a comment."""
+    lines = [" ".join(line.split()) for line in read_lines(path)]
+    return lines[next((at for at, line in enumerate(lines) if line[0] != ";"), 0) :]
 
 
-def _one_line_entries(path: Path) -> list[str]:
-    """Fold each entry onto one line, without comments.
+def _starts_as_envi(lines: list[str]) -> bool:
+    return bool(lines) and lines[0].upper().startswith("ENVI")
 
-    spectral runs a braced value on to the next line that ends in a brace, so a remark after the
-    brace, or a brace left open, would silently swallow entries such as `byte order`.
-    """
+
+def _one_line_entries(path: Path, lines: list[str]) -> list[str]:
+    """Fold each entry onto one line, without comments."""
     entries: list[list[str]] = []
     depth = 0
-    for line in _read_lines(path):
+    for line in lines:
         in_description = depth and entries[-1][0].lower().startswith("description")
-        if not line or (line.startswith(";") and not in_description):
+        if line.startswith(";") and not in_description:
             continue
         if not depth:
             if not (line.startswith("{") and entries):

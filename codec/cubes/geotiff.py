@@ -1,8 +1,7 @@
-"""GeoTIFF cubes, with wavelengths in the band tags that GDAL and the EnMAP-Box use."""
+"""Writing GeoTIFF, with wavelengths in the band tags that GDAL and the EnMAP-Box use."""
 
 import errno
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,33 +10,12 @@ from typing import Any
 import numpy as np
 
 from codec.cubes import georeference
-from codec.cubes.cube import Cube, Shape, check_shape
-from codec.cubes.metadata import MAX_TEXT, Metadata
+from codec.cubes.cube import Shape
+from codec.cubes.metadata import Metadata
 from codec.cubes.raw import Store
 from codec.errors import InputError
 
 ENDINGS = (".tif", ".tiff", ".gtiff")
-
-
-def open_geotiff(path: Path) -> Cube:
-    with georeference.gdal() as rasterio:
-        # Naming the driver keeps out formats, such as VRT, that refer to other files or run code.
-        dataset = rasterio.open(path.absolute(), driver="GTiff")
-        shape = check_shape((dataset.height, dataset.width, dataset.count), path.name)
-        if dataset.subdatasets:
-            raise InputError(
-                f"{path} has {len(dataset.subdatasets)} pages; save it as one image of many bands"
-            )
-        metadata = _metadata(dataset)
-    one_reader = threading.Lock()
-
-    def read_lines(start: int, stop: int) -> np.ndarray:
-        lines = np.empty((stop - start, *shape[1:]), dataset.dtypes[0])
-        with one_reader, georeference.gdal():
-            dataset.read(out=lines.transpose(2, 0, 1), window=((start, stop), (0, shape[1])))
-        return lines
-
-    return Cube(read_lines, shape=shape, dtype=dataset.dtypes[0], metadata=metadata, files=[path])
 
 
 @contextmanager
@@ -82,38 +60,6 @@ def _check_complete(path: Path, shape: Shape, dtype: np.dtype) -> None:
         last = dataset.get_tag_item(f"BLOCK_OFFSET_0_{shape[0] - 1}", "TIFF", bidx=1)
     if not last or size < max(int(last) + line_bytes, shape[0] * line_bytes):
         raise OSError(errno.ENOSPC, "the file is incomplete")
-
-
-def _metadata(dataset: Any) -> Metadata:
-    tags = [
-        {key.lower(): value for key, value in (dataset.tags(band, ns="IMAGERY") | own).items()}
-        for band, own in ((band, dataset.tags(band)) for band in dataset.indexes)
-    ]
-
-    def per_band(key: str) -> tuple[float, ...]:
-        if not all(key in band for band in tags):
-            return ()
-        return tuple(float(band[key]) for band in tags)
-
-    wavelengths, fwhm = per_band("wavelength"), per_band("fwhm")
-    units = tags[0].get("wavelength_units") or dataset.tags().get("wavelength_units", "")
-    if not wavelengths and (wavelengths := per_band("central_wavelength_um")):
-        fwhm, units = per_band("fwhm_um"), "Micrometers"
-    crs, transform = georeference.position(dataset)
-    return Metadata(
-        wavelengths=wavelengths,
-        fwhm=fwhm,
-        wavelength_units=units,
-        units=dataset.units[0] or "",
-        bad_bands=tuple(band for band, good in enumerate(per_band("bbl")) if not good),
-        nodata=dataset.nodata,
-        crs=crs,
-        transform=transform,
-        scale=dataset.scales,
-        offset=dataset.offsets,
-        description=dataset.tags().get("TIFFTAG_IMAGEDESCRIPTION", "")[:MAX_TEXT],
-        source_bands=tuple(map(int, per_band("source_band"))),
-    )
 
 
 def _describe(dataset: Any, metadata: Metadata) -> None:

@@ -43,6 +43,10 @@ class Layout:
             interleave and interleave.lower(),
         )
 
+    @property
+    def is_complete(self) -> bool:
+        return all(value is not None for value in (self.shape, self.dtype, self.interleave))
+
     def check(self, cube: Cube) -> None:
         """Raise if the file contradicts the user."""
         if self.shape not in (None, cube.shape):

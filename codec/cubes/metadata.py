@@ -90,6 +90,11 @@ class Metadata:
         changes["bad_bands"] = tuple(new for new, old in enumerate(chosen) if old in bad)
         return replace(self, **changes)
 
+    def with_wavelengths_of(self, other: "Metadata") -> "Metadata":
+        """Centres, widths and their unit mean nothing apart, so they are taken together."""
+        names = ("wavelengths", "fwhm", "wavelength_units")
+        return replace(self, **{name: getattr(other, name) for name in names})
+
     def _per_band(self) -> dict[str, tuple[float, ...]]:
         names = ("wavelengths", "fwhm", "scale", "offset", "source_bands")
         values = {name: getattr(self, name) for name in names}

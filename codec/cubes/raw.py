@@ -10,6 +10,7 @@ import numpy as np
 
 from codec.cubes.cube import INTERLEAVES, Cube, Shape, as_cube_axes
 from codec.cubes.layout import SHAPE_OPTION, Layout
+from codec.cubes.missing import marked
 from codec.errors import InputError
 
 # Stores a C-contiguous block of lines, given the number of its first line.
@@ -28,7 +29,7 @@ def map_raw(
 def open_raw(path: Path, layout: Layout) -> Cube:
     if layout.shape is None or layout.dtype is None or layout.interleave is None:
         raise InputError(
-            f"{path} has no ENVI header beside it, and is not .tif, .mat, .h5, .nc or .npy; "
+            f"{path} has no ENVI header beside it, and is in no format that rtcs reads; "
             f"for a raw dump give {SHAPE_OPTION}, --dtype and --interleave"
         )
     size, expected = path.stat().st_size, math.prod(layout.shape) * layout.dtype.itemsize
@@ -43,7 +44,7 @@ def open_raw(path: Path, layout: Layout) -> Cube:
 
 def open_array(array: np.ndarray, layout: Layout, files: tuple[Path, ...] = ()) -> Cube:
     if np.ma.is_masked(array):
-        array = np.ma.filled(array.astype(np.result_type(array.dtype, np.float32)), np.nan)
+        array = marked(np.ma.getdata(array), np.ma.getmaskarray(array), None)
     if array.ndim == 3 and layout.interleave:
         array = as_cube_axes(array, INTERLEAVES[layout.interleave])
     return Cube.from_array(array, files=files)

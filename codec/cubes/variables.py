@@ -1,63 +1,79 @@
-"""Finds the cube among a file's variables, with its axis order and its CF metadata."""
+"""Finds the cube among a file's variables, with its axis order and its missing values."""
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from codec.cubes.containers import Variable, list_variables
+from codec.cubes.containers import NETCDF_ENDINGS, Variable, list_variables
 from codec.cubes.cube import INTERLEAVES, Cube, Shape, as_cube_axes, check_shape
 from codec.cubes.layout import INTERLEAVE_OPTION, SHAPE_OPTION, Layout
-from codec.cubes.metadata import Metadata
+from codec.cubes.missing import marked, maskable_type
+from codec.cubes.variable_labels import labels_around, named, read_metadata, unread_position
+from codec.cubes.wavelengths import best_label
 from codec.errors import InputError
 
-ENDINGS = (".mat", ".h5", ".hdf5", ".he5", ".hdf", ".nc", ".nc4", ".cdf")
+ENDINGS = (".mat", ".h5", ".hdf5", ".he5", ".hdf", *NETCDF_ENDINGS)
 
 _BAND_AXIS = r".*(band|wavelength|wvl|channel|spectral|lambda).*|wl"
 _SAMPLE_AXIS = r"x|lon(gitude)?|easting|cross_?track|samples?|col(umn)?s?"
-_WAVELENGTHS = r"(cent(er|re|ral)_?)?wavelengths?|wvl|wl|lambda"
 _INTERLEAVE_BY_BAND_AXIS = ("bsq", "bil", "bip")
 _FILL_ATTRIBUTES = ("_FillValue", "missing_value", "Data_Ignore_Value")
+_LEAST_SEPARATE_BANDS = 3
 
 
-def open_variable(path: Path, name: str | None, layout: Layout) -> Cube:
-    variables = list_variables(path)
-    chosen = _choose(path, variables, name)
+def open_variable(path: Path, name: str | None, layout: Layout, *, default_fill: bool) -> Cube:
+    variables = list_variables(path, default_fill=default_fill)
+    chosen = _choose(path, [item for item in variables if item.numeric], name, layout)
     label = f"{chosen.name!r} in {path.name}"
     if len(chosen.shape) == 2:
-        shape, read_lines = _fold_matrix(chosen, variables, layout, label)
-        dimensions: Sequence[str] = ()
+        shape, read_stored = _fold_matrix(chosen, variables, layout, label)
+        grid_axes: Sequence[str] = ()
     else:
         axes = _axes(chosen, variables, layout, label)
         shape = check_shape([chosen.shape[axes.index(axis)] for axis in range(3)], label)
-        dimensions = [chosen.dimensions[axes.index(axis)] for axis in (0, 1) if chosen.dimensions]
+        grid_axes = [chosen.dimensions[axes.index(axis)] for axis in (0, 1) if chosen.dimensions]
 
-        def read_lines(start: int, stop: int) -> np.ndarray:
+        def read_stored(start: int, stop: int) -> np.ndarray:
             index = tuple(slice(start, stop) if axis == 0 else slice(None) for axis in axes)
             return as_cube_axes(chosen.read(index), axes)
 
-    stored = dtype = chosen.read((slice(0, 1),) * len(chosen.shape)).dtype
+    # The last value, so that a file that was cut short shows at once.
+    stored = dtype = chosen.read((slice(-1, None),) * len(chosen.shape)).dtype.newbyteorder("=")
     if chosen.text("_Unsigned").lower() == "true" and stored.kind == "i":
         dtype = np.dtype(f"u{stored.itemsize}")
     fill = next(filter(None, map(chosen.numbers, _FILL_ATTRIBUTES)), (None,))[0]
+    if fill is None and chosen.default_fill and dtype == stored and dtype.itemsize in (2, 4):
+        fill = None if dtype.kind == "f" else chosen.default_fill
     if fill is not None and fill < 0 and dtype != stored:
         fill += 1 << 8 * dtype.itemsize
+
+    def read_lines(start: int, stop: int) -> np.ndarray:
+        lines = read_stored(start, stop)
+        values = np.ma.getdata(lines).astype(dtype, copy=False)
+        return marked(values, np.asarray(np.ma.getmask(lines)), fill) if chosen.masked else values
+
+    metadata = read_metadata(chosen, variables, shape[2], grid_axes, fill)
     return Cube(
-        lambda start, stop: read_lines(start, stop).astype(dtype, copy=False),
+        read_lines,
         shape=shape,
-        dtype=dtype,
-        metadata=_metadata(chosen, variables, shape[2], dimensions, fill),
+        dtype=maskable_type(dtype, fill) if chosen.masked else dtype,
+        metadata=metadata,
         files=[path],
+        unread_position="" if metadata.crs and metadata.transform else unread_position(variables),
     )
 
 
-def _choose(path: Path, variables: list[Variable], name: str | None) -> Variable:
+def _choose(path: Path, variables: list[Variable], name: str | None, layout: Layout) -> Variable:
     cubes = [item for item in variables if len(item.shape) == 3]
     matrices = [item for item in variables if len(item.shape) == 2 and min(item.shape) > 1]
     if not cubes and not matrices:
         raise InputError(f"{path} holds no numeric array of 2 or 3 axes; save the cube as one")
+    if not cubes and not layout.shape and not matrices[0].matlab:
+        _check_bands_are_stacked(path, matrices)
     matches = offered = cubes or matrices
     if name is not None:
         matches = [item for item in cubes + matrices if item.name == name.lstrip("/")]
@@ -69,8 +85,14 @@ def _choose(path: Path, variables: list[Variable], name: str | None) -> Variable
     return matches[0]
 
 
-def _named(variables: list[Variable], pattern: str) -> list[Variable]:
-    return [item for item in variables if re.fullmatch(pattern, item.short_name, re.IGNORECASE)]
+def _check_bands_are_stacked(path: Path, matrices: list[Variable]) -> None:
+    families = Counter((re.sub(r"[\d.]+", "*", item.name), item.shape) for item in matrices)
+    (family, shape), count = families.most_common(1)[0]
+    if count >= _LEAST_SEPARATE_BANDS:
+        raise InputError(
+            f"{path} holds its bands as {count} separate variables, {family!r} {shape}; "
+            "stack them into one variable of three axes, as xarray's to_dataarray does"
+        )
 
 
 def _axes(chosen: Variable, variables: list[Variable], layout: Layout, label: str) -> list[int]:
@@ -82,7 +104,7 @@ def _axes(chosen: Variable, variables: list[Variable], layout: Layout, label: st
         names = enumerate(chosen.dimensions)
         return [axis for axis, name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
 
-    counts = {math.prod(item.shape) for item in _named(variables, _WAVELENGTHS)}
+    centres = best_label(labels_around(chosen, variables), "wavelengths", chosen.shape, chosen.name)
     clues = [
         [
             axis
@@ -90,7 +112,11 @@ def _axes(chosen: Variable, variables: list[Variable], layout: Layout, label: st
             if layout.shape and chosen.shape == tuple(layout.shape[a] for a in INTERLEAVES[name])
         ],
         called(_BAND_AXIS),
-        [axis for axis, size in enumerate(chosen.shape) if size in counts],
+        [
+            axis
+            for axis, size in enumerate(chosen.shape)
+            if centres and size == len(centres.numbers)
+        ],
         [2] if chosen.matlab else [],
     ]
     band_axis = next((clue[0] for clue in clues if len(clue) == 1), None)
@@ -139,63 +165,10 @@ def _fold_matrix(
 
 def _stated_shape(chosen: Variable, variables: list[Variable]) -> Shape | None:
     """Unmixing data sets give the size of the image as nRow and nCol."""
-    sizes = [_vector(variables, pattern, 1) for pattern in ("nRows?", "nCols?")]
-    if not all(sizes):
+    sizes = [item.values() for name in ("nRows?", "nCols?") for item in named(variables, name)[:1]]
+    if [size.size for size in sizes] != [1, 1]:
         return None
     lines, samples = (int(size[0]) for size in sizes)
     if lines * samples not in chosen.shape:
         return None
     return lines, samples, math.prod(chosen.shape) // (lines * samples)
-
-
-def _vector(variables: list[Variable], pattern: str, size: int) -> tuple[float, ...]:
-    for item in _named(variables, pattern):
-        if math.prod(item.shape) == size and np.isfinite(values := item.values()).all():
-            # Through text, so that a float32 of 381.1 does not become 381.1000061035156.
-            return tuple(float(str(value)) for value in values)
-    return ()
-
-
-def _metadata(
-    chosen: Variable,
-    variables: list[Variable],
-    bands: int,
-    dimensions: Sequence[str],
-    nodata: float | None,
-) -> Metadata:
-    wavelength_units = [item.text("units") for item in _named(variables, _WAVELENGTHS)]
-    good = _vector(variables, "good_wavelengths|bbl", bands)
-    crs = ""
-    transform: tuple[float, ...] = ()
-    for mapping in _named(variables, re.escape(chosen.text("grid_mapping")))[:1]:
-        crs = mapping.text("crs_wkt") or mapping.text("spatial_ref")
-        transform = _grid_transform(variables, dimensions)
-    return Metadata(
-        wavelengths=_vector(variables, _WAVELENGTHS, bands),
-        fwhm=_vector(variables, "fwhm", bands),
-        wavelength_units=next(iter(wavelength_units), ""),
-        units=chosen.text("units"),
-        bad_bands=tuple(band for band, flag in enumerate(good) if not flag),
-        nodata=nodata,
-        crs=crs,
-        transform=transform,
-        scale=chosen.numbers("scale_factor"),
-        offset=chosen.numbers("add_offset"),
-        description=chosen.text("long_name"),
-    )
-
-
-def _grid_transform(variables: list[Variable], dimensions: Sequence[str]) -> tuple[float, ...]:
-    """From evenly spaced coordinates of pixel centres. A swath has none."""
-    grid = [
-        item.values().astype(float)
-        for name in dimensions
-        for item in _named(variables, re.escape(name))[:1]
-        if len(item.shape) == 1 and item.shape[0] > 1
-    ]
-    steps = [(axis[-1] - axis[0]) / (len(axis) - 1) for axis in grid]
-    even = [s and np.allclose(np.diff(a), s, rtol=0.05) for a, s in zip(grid, steps, strict=True)]
-    if len(grid) != 2 or not all(even):
-        return ()
-    (y, x), (dy, dx) = grid, steps
-    return dx, 0, x[0] - dx / 2, 0, dy, y[0] - dy / 2

@@ -4,7 +4,7 @@ import errno
 import math
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from codec.cubes import envi, geotiff, raw
-from codec.cubes.cube import Shape, check_dtype, check_shape, in_type
+from codec.cubes.cube import Shape, check_dtype, check_shape
 from codec.cubes.metadata import Metadata
+from codec.cubes.missing import in_type, is_nodata
 from codec.errors import InputError
 from codec.output import PathLike, check_output, is_device, whole_files
 
@@ -44,8 +45,8 @@ class CubeWriter:
             self.lines_written += len(block)
 
     def _as_floats(self, block: np.ndarray) -> np.ndarray:
-        nodata = in_type(self._nodata, block.dtype)
-        if nodata is not None and (missing := block == nodata).any():
+        missing = is_nodata(block, self._nodata)
+        if missing is not None and missing.any():
             return np.where(missing, self.dtype.type(np.nan), block)
         return block
 
@@ -55,8 +56,8 @@ class CubeWriter:
         limits, nodata = np.iinfo(self.dtype), in_type(self._nodata, self.dtype)
         values = block.astype(np.result_type(block.dtype, self.dtype, np.float32))
         missing = ~np.isfinite(values)
-        if (marker := in_type(self._nodata, block.dtype)) is not None:
-            missing |= block == marker
+        if (declared := is_nodata(block, self._nodata)) is not None:
+            missing |= declared
         if nodata is None and missing.any():
             raise InputError(f"{self.dtype} has no nodata value for missing data; write float32")
         values[missing] = 0
@@ -95,14 +96,19 @@ def write_cube(
     metadata: Metadata | None = None,
     *,
     inputs: Iterable[PathLike] = (),
+    batch: ExitStack | None = None,
 ) -> Iterator[CubeWriter]:
-    """Yield a writer. The cube appears once all its lines are written, or not at all."""
+    """Yield a writer. The cube appears once all its lines are written, or not at all.
+
+    Given a `batch`, its files are closed as usual, but appear only when the batch ends.
+    """
     size, kind = check_shape(shape, str(path)), check_dtype(dtype, str(path))
     metadata = metadata or Metadata()
     metadata.check_bands(size[2])
     storable = in_type(metadata.nodata, kind) is not None
     declared = metadata if storable else replace(metadata, nodata=None)
-    with whole_files(*check_cube_output(path, inputs)) as drafts:
+    with ExitStack() as alone:
+        drafts = (batch or alone).enter_context(whole_files(*check_cube_output(path, inputs)))
         if shutil.disk_usage(drafts[0].parent).free < math.prod(size) * kind.itemsize:
             raise OSError(errno.ENOSPC, "the cube is larger than the free space")
         if len(drafts) == 2:
