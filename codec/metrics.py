@@ -8,6 +8,8 @@ import numba
 import numpy as np
 
 from codec.cubes import Cube
+from codec.cubes.alignment import aligned, packing
+from codec.cubes.missing import is_customary_fill, nodata_range
 from codec.errors import InputError
 
 MAX_MAP_PIXELS = 1 << 24
@@ -20,6 +22,9 @@ _BINS_PER_E = _ANGLE_BINS / math.log(181 / _LEAST_ANGLE)
 @dataclass(frozen=True, kw_only=True)
 class Quality:
     """Measures over the values that are present in both cubes.
+
+    Errors are in the original's stored units. Peaks and angles are of values with the scale and
+    offset applied, because they depend on where zero lies.
 
     `band_psnr` is 10 log10(peak² / MSE), where peak is the band's maximum in the original. It is
     infinite for an exact band, and NaN for a band with nothing to compare or no positive peak.
@@ -43,24 +48,6 @@ class Quality:
     map_step: int = 1
 
 
-def matching_bands(original: Cube, decoded: Cube) -> Cube:
-    """The original, cut down to the bands that were decoded."""
-    bands = decoded.metadata.source_bands
-    good = np.delete(np.arange(original.shape[2]), list(original.metadata.bad_bands))
-    if not bands and decoded.shape[2] == len(good) < original.shape[2]:
-        original = original.select(good.tolist())
-    if bands and decoded.shape[2] < original.shape[2]:
-        held = original.metadata.source_bands or range(original.shape[2])
-        if set(bands) <= set(held):
-            original = original.select([held.index(band) for band in bands])
-    if original.shape != decoded.shape:
-        raise InputError(
-            f"{original.name} has (lines, samples, bands) {original.shape} but {decoded.name} has "
-            f"{decoded.shape}; compare a decoded cube with the cube that was encoded"
-        )
-    return original
-
-
 def compare(
     original: Cube,
     decoded: Cube,
@@ -69,13 +56,15 @@ def compare(
     advance: Callable[[int], object] | None = None,
 ) -> Quality:
     """Measure `decoded` against `original`, a block of lines at a time."""
-    original = matching_bands(original, decoded)
+    original, decoded = aligned(original, decoded)
     lines, samples, bands = original.shape
     squares, left_out, worst = np.zeros((3, bands))
-    peaks = np.full(bands, -np.inf)
+    lows, highs = np.full(bands, np.inf), np.full(bands, -np.inf)
+    decoded_ends = lows.copy(), highs.copy()
     histogram, angle_sum = np.zeros(_ANGLE_BINS, np.int64), 0.0
     step = math.ceil(lines * samples / MAX_MAP_PIXELS) if maps else 1
     pictures = np.empty((2, math.ceil(lines / step), samples), np.float32) if maps else None
+    scale, offset = packing(original)
 
     for start, block in original.blocks():
         errors, angles = _accumulate(
@@ -83,10 +72,14 @@ def compare(
             _spectra(decoded.read(start, start + len(block))),
             _nodata(original),
             _nodata(decoded),
+            scale,
+            offset,
             squares,
             left_out,
             worst,
-            peaks,
+            lows,
+            highs,
+            *decoded_ends,
         )
         if advance is not None:
             advance(len(block))
@@ -99,6 +92,11 @@ def compare(
             first = math.ceil(start / step)
             pictures[:, first : first + kept.shape[1]] = kept
 
+    if is_customary_fill(lows.min()) or is_customary_fill(highs.max()):
+        original.check_for_fill()
+    if is_customary_fill(decoded_ends[0].min()) or is_customary_fill(decoded_ends[1].max()):
+        decoded.check_for_fill(beside=original)
+    peaks = np.where(scale > 0, highs, lows) * scale + offset
     counts = lines * samples - left_out
     if not counts.any():
         raise InputError(
@@ -106,7 +104,9 @@ def compare(
             "check the nodata values that they declare"
         )
     with np.errstate(divide="ignore", invalid="ignore"):
-        band_psnr = np.where(peaks > 0, 10 * np.log10(peaks**2 * counts / squares), np.nan)
+        band_psnr = np.where(
+            peaks > 0, 10 * np.log10((peaks / scale) ** 2 * counts / squares), np.nan
+        )
     finite = band_psnr[np.isfinite(band_psnr)]
     without_finite_bands = math.nan if squares.any() else math.inf
     return Quality(
@@ -133,8 +133,12 @@ def _spectra(block: np.ndarray) -> np.ndarray:
     return spectra
 
 
-def _nodata(cube: Cube) -> float:
-    return math.nan if cube.nodata is None else float(cube.nodata.item())
+def _nodata(cube: Cube) -> tuple[float, float]:
+    least, most = np.array(
+        nodata_range(cube.metadata.nodata, cube.dtype),
+        cube.dtype if cube.dtype.kind == "f" else float,
+    )
+    return float(least), float(most)
 
 
 def _angle_quantile(histogram: np.ndarray, share: float) -> float:
@@ -149,12 +153,17 @@ def _angle_quantile(histogram: np.ndarray, share: float) -> float:
 def _accumulate(
     original: np.ndarray,
     decoded: np.ndarray,
-    original_nodata: float,
-    decoded_nodata: float,
+    original_nodata: tuple[float, float],
+    decoded_nodata: tuple[float, float],
+    scale: np.ndarray,
+    offset: np.ndarray,
     squares: np.ndarray,
     left_out: np.ndarray,
     worst: np.ndarray,
-    peaks: np.ndarray,
+    lows: np.ndarray,
+    highs: np.ndarray,
+    decoded_lows: np.ndarray,
+    decoded_highs: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Add a block to the per-band totals, and return each pixel's RMSE and angle."""
     pixels, bands = original.shape
@@ -163,13 +172,21 @@ def _accumulate(
         xx = yy = xy = ee = count = 0.0
         for band in range(bands):
             x, y = np.float64(original[pixel, band]), np.float64(decoded[pixel, band])
-            measured = (abs(x) < np.inf) & (x != original_nodata)
-            present = measured & (abs(y) < np.inf) & (y != decoded_nodata)
-            peaks[band] = x if measured & (x > peaks[band]) else peaks[band]
+            measured = (abs(x) < np.inf) & ~((x >= original_nodata[0]) & (x <= original_nodata[1]))
+            present = (
+                measured
+                & (abs(y) < np.inf)
+                & ~((y >= decoded_nodata[0]) & (y <= decoded_nodata[1]))
+            )
+            error = abs(x - y) if present else np.float64(0)
+            lows[band] = x if measured & (x < lows[band]) else lows[band]
+            highs[band] = x if measured & (x > highs[band]) else highs[band]
+            decoded_lows[band] = y if present & (y < decoded_lows[band]) else decoded_lows[band]
+            decoded_highs[band] = y if present & (y > decoded_highs[band]) else decoded_highs[band]
+            x, y = x * scale[band] + offset[band], y * scale[band] + offset[band]
             x = x if present else np.float64(0)
             y = y if present else np.float64(0)
             weight = 1.0 if present else 0.0
-            error = abs(x - y)
             squares[band] += error * error
             left_out[band] += 1.0 - weight
             worst[band] = error if error > worst[band] else worst[band]

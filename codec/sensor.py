@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from codec.cubes import Cube, Metadata
+from codec.cubes.missing import check_for_fill, extremes
+from codec.cubes.wavelengths import in_units_like
 from codec.errors import InputError, check_range
 from codec.geometry import MAX_BANDS, Geometry
 
@@ -21,7 +23,7 @@ class Sensor:
 
     `metadata` describes the model's bands. Its `source_bands` says which they were of a file of
     `file_bands`. `blank_bands` held nothing but nodata when the model was fitted, and always decode
-    as nodata. `peak` is the largest count that the fit saw.
+    as nodata. `peak` is the count that the fit's bright values reached.
     """
 
     file_bands: int
@@ -80,6 +82,7 @@ class Sensor:
     def counts(self, cube: Cube, block: np.ndarray, geometry: Geometry) -> "Counts":
         """Lines of an admitted cube as counts, zero where missing. None is ever clipped."""
         missing, blank = self.missing(cube, block), list(self.blank_bands)
+        self._check_for_fill(cube, block, missing)
         exact = block.dtype.kind != "f" and (self.gain, self.offset) == (1, 0)
         counts, rounded = block, False
         if not exact:
@@ -98,10 +101,19 @@ class Sensor:
             value, first, last = self.values(np.array([low if low < least else high, least, most]))
             raise InputError(
                 f"{cube.name} holds {value:g}, outside the model's range of {first:g} to {last:g}; "
-                f"check its units and nodata value, or {REFIT}"
+                f"if it is a fill value give it with --nodata, else check the units or {REFIT}"
             )
         kind = np.int16 if geometry.signed else np.uint16
         return Counts(counts.astype(kind, copy=False), missing, max(-low, high), rounded)
+
+    def _check_for_fill(self, cube: Cube, block: np.ndarray, missing: np.ndarray | None) -> None:
+        if not cube.may_hold_fill or np.can_cast(block.dtype, np.uint16):
+            return
+        if self.blank_bands:
+            coded = np.delete(np.arange(block.shape[2]), self.blank_bands)
+            block, missing = block[..., coded], None if missing is None else missing[..., coded]
+        reach = self.values(np.array([-self.peak, self.peak]))
+        check_for_fill(cube.name, [extremes(block, missing)], usual=reach)
 
     def check_scale(self, name: str, peak: float) -> None:
         """Refuse a scene whose values were rounded to so few counts that its units must differ."""
@@ -126,7 +138,7 @@ class Counts:
 def _check_wavelengths(name: str, found: np.ndarray, wanted: np.ndarray) -> None:
     """Allow a drift of two bands, in either micrometres or nanometres."""
     spacing = np.median(np.abs(np.diff(wanted))) if len(wanted) > 1 else 0.05 * abs(wanted[0])
-    errors = min((np.abs(found * unit - wanted) for unit in (1, 1e3, 1e-3)), key=np.sum)
+    errors = np.abs(in_units_like(found, wanted) - wanted)
     band = int(errors.argmax())
     if errors[band] > 2.5 * spacing:
         raise InputError(

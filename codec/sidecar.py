@@ -34,6 +34,7 @@ METADATA = Flag(0)
 MASK = Flag.NOTES
 MAX_METADATA_BYTES = 1 << 20
 NOT_SENT = ("description", "nodata")
+OF_THE_SENSOR = ("source_bands", "bad_bands")
 
 
 class Sidecars:
@@ -43,13 +44,7 @@ class Sidecars:
         self._model, self._settings = model, settings
         self._waiting: deque[tuple[int, Flag, bytes]] = deque()
         self.size = 0
-        known = model.sensor.metadata.to_dict()
-        news = {
-            name: value
-            for name, value in metadata.to_dict().items()
-            if name not in NOT_SENT and known.get(name) != value
-        }
-        if news:
+        if news := _news(metadata, model.sensor.metadata):
             self._add(0, METADATA, json.dumps(news, separators=(",", ":")).encode())
 
     def add_masks(self, first_line: int, missing: np.ndarray) -> None:
@@ -84,6 +79,22 @@ class Sidecars:
         packets = -(-len(payload) // segment_bytes(self._settings.max_packet_bytes))
         self.size += len(payload) + packets * OVERHEAD_BYTES
         self._waiting.append((line % LINE_COUNTS, kind, payload))
+
+
+def _news(scene: Metadata, model: Metadata) -> dict[str, Any]:
+    """Where the scene's labels differ from the model's. Those that it lacks are sent empty.
+
+    The model may still say which its bands are, and where they lie if the scene does not.
+    """
+    if model.wavelengths and not scene.wavelengths:
+        scene = scene.with_wavelengths_of(model)
+    known = model.to_dict()
+    lacking = {name: getattr(scene, name) for name in known if name not in OF_THE_SENSOR}
+    return {
+        name: value
+        for name, value in (lacking | scene.to_dict()).items()
+        if name not in NOT_SENT and known.get(name) != value
+    }
 
 
 def scene_metadata(scene: Scene, model: Model) -> Metadata:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from codec.cubes import open_cube
+from codec.cubes.opening import Nodata, Wavelengths
 from codec.model import Model, ModelSource, load_model
 from codec.output import PathLike
 from quant.fit import Fit
@@ -16,6 +17,8 @@ from rtcs.progress import progress_bar
 def fit(
     cubes: CubeSource | Sequence[CubeSource],
     *,
+    nodata: Nodata = None,
+    wavelengths: Wavelengths = None,
     from_model: ModelSource | None = None,
     encoder: PathLike | None = None,
     checkpoint: PathLike | None = None,
@@ -29,7 +32,7 @@ def fit(
     """
     sources = cubes if isinstance(cubes, list | tuple) else [cubes]
     fitting = Fit(
-        [open_cube(source) for source in sources],  # type: ignore[arg-type]
+        [open_cube(source, nodata=nodata, wavelengths=wavelengths) for source in sources],  # type: ignore[arg-type]
         FitOptions(**options),
         start=None if from_model is None else load_model(from_model),
         encoder_file=None if encoder is None else Path(encoder),

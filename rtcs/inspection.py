@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from codec.cubes import Cube, open_cube
+from codec.cubes.missing import is_customary_fill
+from codec.cubes.opening import NO_FILL, Nodata, Wavelengths, parse_nodata
 from codec.errors import InputError
 from codec.output import PathLike, check_output
 from rtcs.progress import progress_bar
@@ -22,13 +24,20 @@ def compare(
     original: np.ndarray | Cube | PathLike,
     decoded: np.ndarray | Cube | PathLike,
     *,
+    nodata: Nodata = None,
+    wavelengths: Wavelengths = None,
     report: PathLike | None = None,
     progress: bool = False,
 ) -> "Quality":
     """PSNR, RMSE and spectral angle. `report` names an HTML page to write as well."""
     from codec import metrics
 
-    first, second = open_cube(original), open_cube(decoded)
+    first = open_cube(original, nodata=nodata, wavelengths=wavelengths)
+    # A decoded measurement may well be 0, or whatever else marks the original's gaps.
+    fills, no_other_fill = parse_nodata(nodata)
+    second = open_cube(
+        decoded, nodata=[*filter(is_customary_fill, fills), *[NO_FILL] * no_other_fill]
+    )
     if report is not None:
         check_output(report, first.files + second.files)
     with progress_bar("comparing", first.shape[0], shown=progress) as bar:
@@ -68,7 +77,8 @@ def info(source: PathLike, model: "Models" = None, **cube_options: Any) -> dict[
             "scenes": [_describe_scene(scene, library) for scene in recording.scenes],
         }
     sizes = dict(zip(("lines", "samples", "bands"), cube.shape, strict=True))
-    return {"kind": "cube", **sizes, "dtype": str(cube.dtype), **cube.metadata.to_dict()}
+    unread = {"position_not_carried": cube.unread_position} if cube.unread_position else {}
+    return {"kind": "cube", **sizes, "dtype": str(cube.dtype), **cube.metadata.to_dict(), **unread}
 
 
 def describe_model(model: "Model") -> dict[str, Any]:

@@ -8,7 +8,8 @@ import jinja2
 import numpy as np
 
 from codec.cubes import Cube
-from codec.metrics import Quality, compare, matching_bands
+from codec.cubes.alignment import aligned
+from codec.metrics import Quality, compare
 from codec.output import PathLike, whole_files
 from rtcs import plots
 
@@ -32,7 +33,7 @@ def write_report(
         if quality.rmse_map is None:
             quality = compare(original, decoded, maps=True)
         assert quality.rmse_map is not None and quality.angle_map is not None
-        original = matching_bands(original, decoded)
+        original, decoded = aligned(original, decoded)
         bands = plots.false_colour_bands(original, quality)
         pixels = _notable_pixels(quality.rmse_map, quality.angle_map, quality.map_step)
         drawn = {
@@ -61,7 +62,7 @@ def write_report(
 def write_picture(path: PathLike, original: Cube, decoded: Cube) -> None:
     """Write a PNG of the original and the decoded scene side by side, in false colour."""
     with whole_files(path, inputs=[*original.files, *decoded.files]) as (draft,):
-        original = matching_bands(original, decoded)
+        original, decoded = aligned(original, decoded)
         bands = plots.false_colour_bands(original)
         draft.write_bytes(plots.png(plots.before_and_after(original, decoded, bands)))
 

@@ -105,3 +105,33 @@ def test_cubes_that_cannot_be_compared():
         compare(original, decoded[..., 1:])
     with pytest.raises(InputError, match="every value is NaN or nodata"):
         compare(original, decoded * np.nan)
+
+
+@pytest.mark.parametrize("labelled", ["original", "decoded", "both", "repacked"])
+def test_peaks_and_angles_are_of_unpacked_values(labelled):
+    original, decoded = (values.astype(float) for values in scene())
+    expected = compare(original, decoded)
+    packing = Metadata(scale=2, offset=70_000)
+    first, second = ((values - 70_000) / 2 for values in (original, decoded))
+    labels = {"original": None, "repacked": Metadata(scale=0.5)}.get(labelled, packing)
+    quality = metrics.compare(
+        Cube.from_array(first, None if labelled == "decoded" else packing),
+        Cube.from_array(2 * decoded if labelled == "repacked" else second, labels),
+    )
+    assert (quality.psnr, quality.sam) == pytest.approx((expected.psnr, expected.sam))
+    assert quality.rmse == pytest.approx(expected.rmse / 2)
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(st.permutations(range(7)), st.integers(2, 7), st.booleans())
+def test_bands_pair_up_in_any_order(order, count, by_wavelength):
+    original, decoded = scene()
+    kept, centres = order[:count], np.arange(400, 1100, 100)
+    labels = (
+        Metadata(wavelengths=centres[kept] / 1000) if by_wavelength else Metadata(source_bands=kept)
+    )
+    quality = metrics.compare(
+        Cube.from_array(original, Metadata(wavelengths=centres)),
+        Cube.from_array(decoded[..., kept], labels),
+    )
+    assert quality == compare(original[..., kept], decoded[..., kept])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rtcs
+from codec.transmit import encode_blocks
 from rtcs import Cube, InputError, Metadata
 from tests.scenes import scene
 
@@ -97,7 +98,48 @@ def test_wavelengths_position_and_units_survive(cli, model_file, output):
 def test_metadata_that_the_model_holds_is_not_sent():
     known = replace(DESCRIBED, crs="", transform=())
     model = rtcs.fit(Cube.from_array(scene(seed=1), known), steps=0)
-    assert rtcs.encode(Cube.from_array(scene(), known), model) == rtcs.encode(scene(), model)
+    assert rtcs.encode(Cube.from_array(scene(), known), model) == b"".join(
+        encode_blocks([scene()], model.encoder, rtcs.Settings())
+    )
+
+
+LABELS = [
+    Metadata(),
+    Metadata(
+        scale=1e-4,
+        offset=-0.1,
+        units="reflectance",
+        fwhm=[0.02] * 24,
+        wavelengths=np.linspace(0.45, 0.9, 24),
+        wavelength_units="Micrometers",
+    ),
+    Metadata(scale=1e-4, offset=0, wavelengths=DESCRIBED.wavelengths),
+    Metadata(scale=1, offset=np.arange(24), wavelength_units="nm"),
+]
+
+
+@pytest.mark.parametrize("trained", LABELS)
+def test_a_scene_decodes_with_its_own_labels_and_not_its_models(model, trained):
+    model = replace(model, sensor=replace(model.sensor, metadata=trained))
+    for declared in LABELS:
+        stream = rtcs.encode(Cube.from_array(scene(8), declared), model)
+        expected = declared
+        if trained.wavelengths and not declared.wavelengths:
+            expected = replace(
+                declared,
+                wavelengths=trained.wavelengths,
+                fwhm=trained.fwhm,
+                wavelength_units=trained.wavelength_units,
+            )
+        assert rtcs.open_stream(stream, model)[0].metadata == expected
+
+
+def test_bands_that_were_fitted_in_another_order_are_compared_with_their_own(cli):
+    save("cube.hdr", scene())
+    cli("fit", "cube.hdr", "-o", "model", "--bands", "13-24,1-12", "--rate", "10%", "--steps", 0)
+    cli("encode", "cube.hdr", "-o", "s", "-m", "model")
+    cli("decode", "s", "-o", "out.hdr", "-m", "model")
+    assert cli("compare", "cube.hdr", "out.hdr")["psnr"] > 35
 
 
 def test_chosen_and_bad_bands(cli):

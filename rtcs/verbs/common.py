@@ -16,10 +16,20 @@ def add_cube_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--interleave", type=str.lower, choices=["bip", "bil", "bsq"], help="of a raw dump"
     )
+    group.add_argument(
+        "--nodata",
+        action="append",
+        metavar="VALUE",
+        help="a fill value that the file does not declare (may be repeated), or none",
+    )
+    group.add_argument(
+        "--wavelengths", metavar="FILE", help="each band's centre, and perhaps its width, in a row"
+    )
 
 
 def cube_options(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("variable", "shape", "dtype", "interleave")}
+    names = ("variable", "shape", "dtype", "interleave", "nodata", "wavelengths")
+    return {name: getattr(args, name) for name in names}
 
 
 def given(args: Namespace, *names: str) -> dict[str, Any]:

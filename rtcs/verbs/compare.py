@@ -33,7 +33,7 @@ def run(args: Namespace) -> dict[str, Any]:
 
     original = open_cube(args.original, **cube_options(args))
     original = original.select(args.bands) if args.bands else original
-    quality = compare(original, args.decoded, report=args.report, progress=True)
+    quality = compare(original, args.decoded, nodata=args.nodata, report=args.report, progress=True)
     return {name: getattr(quality, name) for name in FIGURES}
 
 

@@ -63,9 +63,11 @@ def write_stream(args: Namespace, packets_of: Callable[..., Iterable[bytes]]) ->
     from codec.cubes import open_cube
     from codec.model import load_model
     from codec.output import whole_files
+    from rtcs.encoding import position_note
     from rtcs.progress import progress_bar
 
     cube, model = open_cube(args.cube, **cube_options(args)), load_model(args.model)
+    note, cube = position_note(cube), cube.changed(unread_position="")
     options = given(args, "bps", "step", *SETTINGS)
     with (
         whole_files(args.output, inputs=cube.files + model.files) as (draft,),
@@ -82,14 +84,16 @@ def write_stream(args: Namespace, packets_of: Callable[..., Iterable[bytes]]) ->
         **sizes,
         "bytes": size,
         "bps": 8 * size / math.prod(shape),
+        **({"note": note} if note else {}),
     }
 
 
 def describe(result: dict[str, Any]) -> str:
-    return (
+    wrote = (
         "wrote {output}: {lines} x {samples} x {bands} values in {bytes} bytes, "
         "{bps:.4f} bps, with {model}"
     ).format(**result)
+    return f"{wrote}\n{result['note']}" if "note" in result else wrote
 
 
 def _hot(text: str) -> tuple[tuple[int, int], ...]:
