@@ -66,6 +66,20 @@ def test_another_sensors_cube_is_refused_with_what_to_run(cli, change, metadata,
     assert words in error and "rtcs fit" in error
 
 
+@pytest.mark.parametrize("coded", [False, True])
+@pytest.mark.parametrize("speckled", [False, True])
+@pytest.mark.parametrize(
+    "level", [np.uint16(65_535), np.uint16(1), np.uint8(255), np.int16(-32_768), np.float32(0.3)]
+)
+def test_a_flat_scene_decodes_at_its_level(level, speckled, coded):
+    cube = np.full((40, 40, 30), level)
+    if speckled:
+        cube[::7, ::5] = level * 0.999
+    model = rtcs.fit(cube, coded=coded, steps=0)
+    decoded = rtcs.decode(rtcs.encode(cube, model, **({"bps": 2} if coded else {})), model)
+    assert rtcs.compare(cube, decoded).rmse < 0.002 * abs(float(level)) + 0.4 / model.sensor.gain
+
+
 def test_wavelengths_in_micrometres_are_the_same_sensor():
     model = rtcs.fit(Cube.from_array(scene(seed=1), DESCRIBED), steps=0)
     microns = Metadata(wavelengths=np.array(DESCRIBED.wavelengths) / 1000, wavelength_units="um")

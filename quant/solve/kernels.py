@@ -45,7 +45,10 @@ def design_kernels(statistics: Statistics, geometry: Geometry, *, for_network: b
     candidates = torch.einsum("fc,nckyx->nyxfk", waves, blocks.unflatten(1, (cells, -1))).flatten(3)
     if geometry.coded:
         sent = torch.minimum(candidates[:, :, 1:].abs(), candidates.diff(dim=2).abs())
-        chosen = sent.mean(dim=(0, 1, 2)).argsort(descending=True)[: geometry.latents]
+        ranked = sent.mean(dim=(0, 1, 2)).argsort(descending=True)
+        # Each component's cell mean is kept even if it never changes: it carries the level.
+        places = (ranked >= components).argsort(stable=True)[: geometry.latents]
+        chosen = ranked[places.sort().values]
     else:
         whole = for_network and geometry.latents >= SHARP_LATENTS * cells
         first = range(0, cells * components * whole, components)
