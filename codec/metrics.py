@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numba
 import numpy as np
 
 from codec.cubes import Cube
 from codec.cubes.alignment import aligned, packing
 from codec.cubes.missing import is_customary_fill, nodata_range
 from codec.errors import InputError
+from codec.jit import compiled
 
 MAX_MAP_PIXELS = 1 << 24
 # Angles are counted in bins 0.06% wide, so that a percentile needs no memory for each pixel.
@@ -149,7 +149,7 @@ def _angle_quantile(histogram: np.ndarray, share: float) -> float:
 
 
 # Reassociation lets the sums vectorise. Full fastmath would assume away the NaNs.
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc"}, error_model="numpy")
+@compiled(fastmath={"reassoc"}, error_model="numpy")
 def _accumulate(
     original: np.ndarray,
     decoded: np.ndarray,

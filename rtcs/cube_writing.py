@@ -87,8 +87,6 @@ class CubeOutputs:
         self, decoder: "SceneDecoder", tag: str, stack: ExitStack, *, mask_only: bool = False
     ) -> "tuple[str, SceneDecoder]":
         path, shape, metadata = _tagged(self._cube, tag), decoder.shape, decoder.metadata
-        # This finds every stripe's model, so that a missing one is an error before any output.
-        decoder.losses()
         writing = partial(write_cube, inputs=self._inputs, batch=stack)
         if self._mask is not None:
             legend = replace(metadata, description=MASK_LEGEND, units="", scale=None, offset=None)

@@ -150,6 +150,6 @@ def test_an_impossible_geometry_is_refused(change):
 
 def test_encoding_needs_no_writable_cache():
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
-    program = "import rtcs; from codec.bits import bit_length; rtcs.encode; print(bit_length(5))"
+    program = "import numpy, rtcs; rtcs.encode; print(rtcs.compare(*numpy.ones((2, 1, 1, 1))).rmse)"
     command = [sys.executable, "-c", program]
-    assert subprocess.check_output(command, env=os.environ | nowhere, text=True) == "3\n"
+    assert subprocess.check_output(command, env=os.environ | nowhere, text=True) == "0.0\n"

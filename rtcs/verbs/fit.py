@@ -64,7 +64,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--masked",
         type=float,
-        help=f"share of crops with dead bands (default: {FitOptions.masked})",
+        help="share of crops with dead bands (default: 0, or 0.2 in the paper's recipe)",
     )
     add(
         "--noise-db", type=float, help="train with noise this far below the latents (default: none)"
