@@ -1,6 +1,7 @@
 """A coded model's registers, from bits per value or a quantiser step in counts."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +10,13 @@ from codec.cubes import Cube
 from codec.encoder import Encoder
 from codec.entropy import STEPS_PER_OCTAVE
 from codec.errors import InputError
+from codec.geometry import Geometry
 from codec.model import Model
 from codec.packets import OVERHEAD_BYTES, segment_bytes
 from codec.rate_control import CREDIT_LINES, most_words
-from codec.settings import BUDGET_FRACTION_BITS, MAX_BUDGET, MAX_STEP, Settings
+from codec.settings import BUDGET_FRACTION_BITS, DEFAULT_BPS, MAX_BUDGET, MAX_STEP, Settings
 from codec.sidecar import Sidecars
 
-DEFAULT_BPS = 0.08
 FINEST_USEFUL_COUNTS = 3.0  # A finer step would only spend bits on the components' rounding.
 LEAST_STRIPE_BYTES = 2 * OVERHEAD_BYTES
 
@@ -29,23 +30,42 @@ def coded_settings(
     cube: Cube | None = None,
 ) -> Settings:
     """Given the whole cube, the budget pays for its sidecars too."""
-    for name, value in [("--bps", bps), ("--step", step)]:
-        if value is not None and not model.geometry.coded:
+
+    def beside() -> float:
+        return 0.0 if cube is None else _sidecar_bytes(cube, model, settings) / cube.shape[0]
+
+    return with_rate(settings, model.encoder, width, bps, step, name=model.name, beside=beside)
+
+
+def with_rate(
+    settings: Settings,
+    encoder: Encoder,
+    width: int,
+    bps: float | None,
+    step: float | None,
+    *,
+    name: str = "the model",
+    beside: Callable[[], float] = lambda: 0.0,
+) -> Settings:
+    """`beside` gives what sidecars take, in bytes a line."""
+    geometry = encoder.geometry
+    for option, value in [("--bps", bps), ("--step", step)]:
+        if value is not None and not geometry.coded:
             raise InputError(
-                f"{model.name} has a fixed rate, so {name} cannot apply; use a coded model such "
-                f"as aviris-coded, or leave {name} out"
+                f"{name} has a fixed rate, so {option} cannot apply; use a coded model such "
+                f"as aviris-coded, or leave {option} out"
             )
         if value is not None and not (math.isfinite(value) and value > 0):
-            raise InputError(f"{name} must be above 0, got {value}")
-    if not model.geometry.coded:
+            raise InputError(f"{option} must be above 0, got {value}")
+    if not geometry.coded:
         return settings
     if step is not None or not settings.finest_step:
-        finest = step_register(model.encoder, step or FINEST_USEFUL_COUNTS)
+        finest = step_register(encoder, step or FINEST_USEFUL_COUNTS)
         settings = replace(settings, finest_step=finest)
     if bps is None and (step is not None or settings.budget != MAX_BUDGET):
         return settings
-    beside = 0.0 if cube is None else _sidecar_bytes(cube, model, settings) / cube.shape[0]
-    return replace(settings, budget=_budget(settings, model, width, bps or DEFAULT_BPS, beside))
+    budget = _budget(settings, geometry, width, bps or DEFAULT_BPS, beside())
+    return replace(settings, budget=budget)
 
 
 def step_register(encoder: Encoder, counts: float) -> int:
@@ -60,9 +80,7 @@ def step_register(encoder: Encoder, counts: float) -> int:
     return min(round(STEPS_PER_OCTAVE * math.log2(size)), MAX_STEP)
 
 
-def _budget(settings: Settings, model: Model, width: int, bps: float, beside: float) -> int:
-    """`beside` is what sidecars take, in bytes a line."""
-    geometry = model.geometry
+def _budget(settings: Settings, geometry: Geometry, width: int, bps: float, beside: float) -> int:
     per_line = bps * width * geometry.bands / 8
     least = LEAST_STRIPE_BYTES / geometry.lines + beside
     if per_line < least:
