@@ -18,7 +18,7 @@ async def scene_equals_twin(dut):
     rig.send(lines)
     received = await rig.scene_frames()
     stream = b"".join(bytes(frame.tdata) for frame in received)
-    assert stream == encode_counts(counts, PLAN.encoder, settings)
+    assert stream == encode_counts(counts, PLAN.encoder, settings), "the bytes differ"
 
     ends = [f.sim_time_end for f in received if read_packet(bytes(f.tdata)).segment & Segment.LAST]
     last_beats = [

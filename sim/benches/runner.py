@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
+from xml.etree import ElementTree
 
-from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
 from codec.settings import Settings
@@ -45,17 +47,23 @@ class Core:
             always=True,
         )
 
-    def run(self, module, only=None, **job):
-        """Run the tests of sim.benches.<module> that match `only`. Gives what they report."""
+    def run(self, module, only="", **job):
+        """Run the tests of sim.benches.<module> that match `only`. Gives what they report.
+
+        `only` is patterns between bars, and each must match a test.
+        """
         job_file, report_file = self.folder / "job.pickle", self.folder / "report.pickle"
+        results = self.folder / "results.xml"
         job_file.write_bytes(pickle.dumps({"plan": self.plan, "report": report_file, **job}))
-        report_file.unlink(missing_ok=True)
-        try:
-            results = self._runner.test(
+        for stale in (report_file, results):
+            stale.unlink(missing_ok=True)
+        with suppress(SystemExit):  # The results say more.
+            self._runner.test(
                 hdl_toplevel=self.plan.name,
                 test_module=f"sim.benches.{module}",
                 test_filter=only,
                 seed=1,
+                results_xml=str(results),
                 extra_env={
                     "RTCS_JOB": str(job_file),
                     "COCOTB_LOG_LEVEL": "WARNING",
@@ -63,12 +71,27 @@ class Core:
                     "PYTHONWARNINGS": "ignore::DeprecationWarning",
                 },
             )
-        except SystemExit as stop:
-            raise BenchFailed(f"the bench {module} failed; see its output") from stop
-        tests, failures = get_results(results)
-        if failures or not tests:
-            raise BenchFailed(f"{failures} of the {tests} tests in the bench {module} failed")
+        _check_results(results, only)
         return pickle.loads(report_file.read_bytes()) if report_file.exists() else None
+
+
+def _check_results(results, only):
+    if not results.exists():
+        raise BenchFailed("the simulation left no results; see its output")
+    tests = list(ElementTree.parse(results).iter("testcase"))
+    failures = [
+        f"{test.get('name')}: {outcome.tag}, {outcome.get('type')}: {outcome.get('message')}"
+        for test in tests
+        for outcome in test
+        if outcome.tag in ("failure", "error", "skipped")
+    ]
+    failures += [
+        f"no test matches {pattern!r}"
+        for pattern in only.split("|")
+        if not any(re.search(pattern, test.get("name")) for test in tests)
+    ]
+    if failures:
+        raise BenchFailed("\n".join(failures))
 
 
 def capture(encoder, counts, folder, settings=None, **config):
