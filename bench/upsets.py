@@ -2,7 +2,7 @@
 
 Each trial flips one bit at a random clock of a scene's second stripe, at full rate. The stripe in
 hand and the next two may be damaged. The rest of that scene and a second one must then be right,
-or carry the UPSET flag.
+or carry a flag that makes the ground count them as lost.
 """
 
 import argparse
@@ -81,7 +81,7 @@ def build(plan: Plan) -> tuple[ctypes.CDLL, list[Item]]:
 class Trial:
     """Two scenes cut from one cube. Time stamps are its line numbers, whatever befalls the core.
 
-    With `counted` framing the marks are ignored, and the two are one scene, which FLUSH ends.
+    With `counted` framing there are no marks, and the two are one scene, which FLUSH ends.
     """
 
     def __init__(self, plan: Plan, library: ctypes.CDLL, *, counted: bool) -> None:
@@ -98,6 +98,7 @@ class Trial:
         self.counted, self.writes = counted, setting_writes(plan, self.settings, WIDTH)
         if counted:
             self.writes["control"] |= register_map(plan)["control"].pack(counted=1)
+            self.beats.marks[:] = 0
         self.sound, events = self.run()
         if not self.is_right(read_packets(self.sound), 0) or events != {"done"}:
             raise RuntimeError("the core fails with no upset")
@@ -114,7 +115,7 @@ class Trial:
         if self.counted:
             bench.write("command", bench.registers["command"].pack(flush=1))
         bench.finish()
-        return bench.take_stream(), {name for name, on in bench.read("events").items() if on}
+        return bench.take_stream(), bench.events()
 
     def _stripe_is_right(self, packet: Packet) -> bool:
         """Against the twin's coding of the lines that its time stamp names."""
@@ -172,7 +173,7 @@ class Trial:
         packets = list(Scanner().feed(stream, ended=True))
         first_line = (STRUCK_STRIPE + EXCUSED_STRIPES) * self.lines
         late = [packet for packet in packets if packet.header.time >= first_line]
-        if late and all(Flag.UPSET in packet.header.flags for packet in late):
+        if late and all(packet.header.flags & (Flag.UPSET | Flag.FRAMING) for packet in late):
             return "flagged"
         if not self.is_right(packets, first_line):
             return "unflagged"

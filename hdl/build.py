@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from codec.errors import InputError
 from codec.output import PathLike, whole_folder
-from codec.settings import MAX_HOT_ELEMENTS
+from codec.setting_options import SETTING_NAMES, add_setting_options, setting_options
+from codec.settings import MAX_HOT_ELEMENTS, Settings
 from hdl.config import DEFAULT_WIDTH, MAX_LANES, CoreConfig, Order, Primitives, default_lanes
 
 if TYPE_CHECKING:
@@ -69,11 +70,13 @@ def add_core_arguments(parser: argparse.ArgumentParser) -> None:
     add("--clock-crossing", action="store_true", help="give the input a clock of its own")
     add(
         "--hot-elements",
+        dest="hot_list_length",
         type=int,
         default=MAX_HOT_ELEMENTS,
         metavar="N",
         help="room in the list of hot detector elements (default: %(default)s)",
     )
+    add_setting_options(parser, "the registers' reset values, as for `rtcs encode`")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -88,13 +91,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def core_options(args: argparse.Namespace) -> tuple["Encoder", dict[str, Any]]:
-    """The encoder, and the keywords for `plan_core`, that a command line asks for."""
+    """The encoder, and the keywords for `plan_build`, that a command line asks for."""
     from codec.model import DEFAULT_MODEL, load_model
 
     if args.line_rate is not None and args.clock is None:
         raise InputError("--line-rate needs the core's clock; add --clock MHZ")
     names = [field.name for field in fields(CoreConfig)] + ["line_rate", "clock"]
     options = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    options |= setting_options(args)
+    options |= {"hot": args.hot_elements, "hot_elements": args.hot_list_length}
     return load_model(DEFAULT_MODEL if args.model is None else args.model).encoder, options
 
 
@@ -133,16 +138,33 @@ def plan_core(
     return plan if line_rate is None else _fewest_lanes(plan, line_rate, clock)
 
 
+def plan_build(encoder: "Encoder", **options: Any) -> "Plan":
+    """`plan_core`, with those options that are `rtcs.encode`'s as the registers' reset values.
+
+    `hot_elements` is the length of the hot list if it is a number, and `hot` is then its content.
+    """
+    from codec.budget import with_rate
+
+    hot = options.pop("hot", None)
+    if not isinstance(options.get("hot_elements", 0), int):
+        hot = options.pop("hot_elements")
+    names = (options.keys() & SETTING_NAMES) - {"hot_elements"}
+    chosen = {name: options.pop(name) for name in names}
+    rate = chosen.pop("bps", None), chosen.pop("step", None)
+    plan, settings = plan_core(encoder, **options), Settings(hot_elements=hot or (), **chosen)
+    return replace(plan, settings=with_rate(settings, encoder, plan.config.width, *rate))
+
+
 def build(
     encoder: "Encoder", folder: PathLike, *, inputs: Sequence[PathLike] = (), **options: Any
 ) -> dict[str, Any]:
     """Write the folder, replacing none of `inputs`, and give its manifest with `folder` added.
 
-    The keywords are those of `plan_core`: width, lanes, order, primitives and so on.
+    The keywords are those of `plan_build`: width, lanes, order, bps, apid and so on.
     """
     from hdl.delivery.folder import write_folder
 
-    plan = plan_core(encoder, **options)
+    plan = plan_build(encoder, **options)
     with whole_folder(folder, inputs) as draft:
         manifest = write_folder(plan, draft, options.get("clock", DEFAULT_CLOCK_MHZ))
     return {"folder": str(folder), **manifest}

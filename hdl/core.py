@@ -16,15 +16,18 @@ from hdl.parts.pipeline import delay, pulse, replica, state
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import Plan
 from hdl.register_map import register_map
-from hdl.stages.intake import beat_layout
+from hdl.stages.marks import beat_layout
 from hdl.stages.packetiser import OUTPUT_WORD, PACKETISER_CLOCKS
 
 RESET_CLOCKS = 2  # From `reset` to the registers that it resets.
-_FLUSH_CLOCKS = 8  # For beats that were sent before a flush to reach the framer.
 
 
 class Core(wiring.Component):
-    """`sync` needs no reset of its own: each block has a register for `reset` beside it."""
+    """`sync` needs no reset of its own: each block has a register for `reset` beside it.
+
+    `reset` also locks the tables, at once. `flush` is the command, which comes back as `flushed`
+    in its place among the beats.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -43,6 +46,8 @@ class Core(wiring.Component):
                 "bus": In(AXI_LITE),
                 "irq": Out(1),
                 "reset": In(1),
+                "flush": Out(1),
+                "flushed": In(1),
             }
         )
 
@@ -50,14 +55,18 @@ class Core(wiring.Component):
         path, registers, control = self.path, self._registers, self._registers.control
         framer, packets, coder = path.framer.settings, path.packetiser.settings, path.coder.settings
         hot = [getattr(registers, f"hot{at}") for at in range(self._plan.config.hot_elements)]
+        counted = control.counted & ~control.line_starts
         m.d.comb += [
-            path.intake.counted.eq(delay(m, control.counted)),
-            framer.enable.eq(control.enable),
-            framer.counted.eq(control.counted),
+            path.marker.counted.eq(delay(m, counted)),
+            path.marker.line_starts.eq(delay(m, control.line_starts)),
+            path.marker.flush.eq(self.flushed),
+            path.intake.line_starts.eq(delay(m, control.line_starts, 2)),
+            path.marker.enable.eq(control.enable),
+            framer.enable.eq(path.marker.enabled),
+            framer.counted.eq(counted),
             framer.width.eq(registers.width),
             framer.scene_lines.eq(registers.scene_lines),
-            path.framer.flush.eq(pulse(m, registers.command.flush, _FLUSH_CLOCKS)),
-            path.bookkeeper.counted.eq(delay(m, control.counted)),
+            self.flush.eq(pulse(m, registers.command.flush)),
             path.bookkeeper.next_scene.eq(registers.scene),
             path.repair.repair_zeros.eq(control.repair),
             path.repair.hot.eq(Cat(hot)),
@@ -91,6 +100,7 @@ class Core(wiring.Component):
                 for name, _ in command.shape()
                 if name != "flush"
             ),
+            loader.locked.eq(self.reset),
             loader.word.eq(registers.upload),
             loader.word_written.eq(registers.upload_written),
             loader.word_taken.eq(registers.read_back_taken),
@@ -122,7 +132,7 @@ class Core(wiring.Component):
         path, registers, loader = self.path, self._registers, self._loader
         keeper, raised, status = path.bookkeeper, registers.raised, registers.status
         # With no marks in the stream, a restart cannot find its place again.
-        lost = restarted & registers.control.counted
+        lost = restarted & path.framer.settings.counted
         m.d.comb += [
             raised.done.eq(pulse(m, self.o.valid & self.o.ready & self.o.p.ends_scene)),
             raised.dropped.eq(keeper.dropped),
@@ -153,7 +163,7 @@ class Core(wiring.Component):
         resets = delay(m, self.reset), delay(m, self.reset | self._recovery.restart)
         wiped = Signal()
         self._report(glue, self._recover(glue, resets[1] & ~resets[0]), wiped)
-        wiring.connect(m, wiring.flipped(self.i), path.intake.i)
+        wiring.connect(m, wiring.flipped(self.i), path.marker.i)
         wiring.connect(m, path.packetiser.o, self.output.i)
         wiring.connect(m, self.output.o, wiring.flipped(self.o))
         wiring.connect(m, wiring.flipped(self.bus), self._bus.bus)

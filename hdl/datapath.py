@@ -7,6 +7,7 @@ from amaranth.lib import wiring
 
 from hdl.parts.pipeline import delay, pulse
 from hdl.plan import Plan
+from hdl.stages.backlog import Backlog
 from hdl.stages.bookkeeper import Bookkeeper
 from hdl.stages.coder import Coder
 from hdl.stages.fixed_coder import FixedCoder
@@ -14,6 +15,7 @@ from hdl.stages.framer import Framer
 from hdl.stages.intake import Intake
 from hdl.stages.latents import Latents
 from hdl.stages.lookahead import Lookahead
+from hdl.stages.marks import Marker
 from hdl.stages.notes import Notes
 from hdl.stages.packetiser import Packetiser
 from hdl.stages.payload import Payload
@@ -47,6 +49,9 @@ class Datapath:
 
     def __init__(self, plan: Plan) -> None:
         spectral = Bypass if plan.dense else SpectralBil if plan.bil else SpectralBip
+        self.marker = Marker(plan)
+        if plan.config.never_stall:
+            self.backlog = Backlog(plan)
         self.intake = Intake(plan)
         self.framer = Framer(plan)
         self.bookkeeper = Bookkeeper(plan)
@@ -68,9 +73,24 @@ class Datapath:
         return vars(self)
 
     def join(self, m: Module) -> None:
+        self._join_edge(m)
         self._join_input(m)
         self._join_layers(m)
         self._join_output(m)
+
+    def _join_edge(self, m: Module) -> None:
+        marker, intake, framer = self.marker, self.intake, self.framer
+        beats, waited = marker.o, intake.o.valid
+        if backlog := self.stages.get("backlog"):
+            _join(m, beats, backlog.i)
+            beats, waited = backlog.o, waited | backlog.shedding
+        _join(m, beats, intake.i)
+        flushes = marker.due & marker.quiet
+        m.d.comb += [
+            marker.waited.eq(waited),
+            intake.release.eq(pulse(m, flushes | marker.quiet & framer.closing)),
+            framer.flush.eq(pulse(m, flushes & ~intake.holding)),
+        ]
 
     def _join_input(self, m: Module) -> None:
         intake, framer, keeper, records = self.intake, self.framer, self.bookkeeper, self.records

@@ -1,12 +1,13 @@
 """The sizes and pace of one core, worked out from its encoder and configuration."""
 
 import zlib
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 
 from codec.compander import fixed_words
 from codec.encoder import MANTISSA_RANGE, Encoder
 from codec.errors import InputError
 from codec.geometry import TAPS, Geometry
+from codec.settings import Settings
 from hdl.config import CoreConfig
 
 # A running sum is read again this many clocks after it was last read, at the earliest.
@@ -19,6 +20,9 @@ FRONT_CLOCKS = 40
 PILOT_BAND_CLOCKS = 7
 # Pipelines and packet overheads between a stripe's last beat and its slot's release.
 _TAIL_CLOCKS = 200
+# The beats that a core that never stalls can fall behind by, and what a scene's end costs it.
+BACKLOG_BEATS = 500
+SCENE_CLOCKS = 64
 MOST_ENGINES = {"factored": 4, "dense": 16}
 
 
@@ -28,14 +32,26 @@ def ceil_div(count: int, size: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A line is cut into groups of beats: one group for each pixel (BIP) or each band (BIL)."""
+    """A line is cut into groups of beats: one group for each pixel (BIP) or each band (BIL).
+
+    `settings` are what the registers hold after a reset.
+    """
 
     encoder: Encoder
     config: CoreConfig
+    settings: Settings = field(default_factory=Settings)
 
     def __post_init__(self) -> None:
         if self.dense and self.bil:
             raise InputError("a dense kernel takes BIP only; use --order bip or a factored model")
+        self.check_room(self.settings)
+
+    def check_room(self, settings: Settings) -> None:
+        if len(settings.hot_elements) > self.config.hot_elements:
+            raise InputError(
+                f"{len(settings.hot_elements)} hot elements are listed, but the core has room for "
+                f"{self.config.hot_elements}; build it with a larger --hot-elements"
+            )
 
     @property
     def geometry(self) -> Geometry:
@@ -51,7 +67,7 @@ class Plan:
 
     @property
     def name(self) -> str:
-        """The Verilog module's. Cores that differ in more than their weights differ in name."""
+        """The Verilog module's. It follows from all but the weights and the reset values."""
         shape = zlib.crc32(repr(astuple(self.geometry) + astuple(self.config)).encode())
         return f"rtcs_{self.config.order}{self.config.lanes}_{shape & 0xFFFF:04x}"
 
@@ -125,9 +141,24 @@ class Plan:
         return 1 if self.dense else 2
 
     @property
-    def slots(self) -> int:
-        """How many stripes can be in the core at once."""
+    def steady_slots(self) -> int:
+        """How many stripes a scene needs to have in the core at once."""
         return 4 if self.geometry.coded else 2
+
+    @property
+    def slots(self) -> int:
+        """An input that cannot wait needs more where a scene's end comes between two stripes."""
+        return 4 if self.config.never_stall else self.steady_slots
+
+    @property
+    def hands_over(self) -> bool:
+        """Whether a scene's first line can finish the short last stripe of the scene before."""
+        return self.config.never_stall and self.geometry.lines > 1
+
+    @property
+    def input_clocks(self) -> int:
+        """More than a beat takes from the port to the framer, through empty queues."""
+        return 16 if self.config.never_stall else 8
 
     @property
     def data_words(self) -> int:
@@ -174,7 +205,7 @@ class Plan:
             self.line_gap + group,
             spatial + self.bil * (FRONT_CLOCKS + group),
             ceil_div(coder, geometry.lines),
-            ceil_div(tail, geometry.lines * (self.slots - 1)),
+            ceil_div(tail, geometry.lines * (self.steady_slots - 1)),
         )
 
     @property

@@ -1,17 +1,17 @@
 """The AXI4-Lite registers, described once for the hardware, the C header and the datasheet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from codec.bits import WORD_BYTES
 from codec.encoder import IDENTITY_BITS
-from codec.errors import InputError
 from codec.packets import FORMAT_VERSION
 from codec.settings import MAX_PACKET_BYTES, MIN_PACKET_BYTES, Settings
 from hdl.plan import Plan
 
 ADDRESS_BITS = 8
 MAGIC = int.from_bytes(b"RTCS")
+IDLE_APID = 0x7FF  # Ground stations discard such packets.
 _HOT_OFFSET = 0x80
 
 # constant and status: read only. setting: read and write. counter: the same, and the core adds to
@@ -70,8 +70,18 @@ def _value(bits: int, meaning: str, reset: int = 0) -> list[Field]:
 
 
 def register_map(plan: Plan) -> dict[str, Register]:
-    """Offsets are the same in every core. A register that a core lacks reads as zero."""
-    geometry, config, default = plan.geometry, plan.config, Settings()
+    """Offsets are the same in every core. The reset values are the plan's settings."""
+    registers = _registers(plan)
+    for name, values in _setting_fields(plan, plan.settings, plan.config.width).items():
+        fields = (
+            replace(f, reset=int(values.get(f.name, f.reset))) for f in registers[name].fields
+        )
+        registers[name] = replace(registers[name], fields=tuple(fields))
+    return registers
+
+
+def _registers(plan: Plan) -> dict[str, Register]:
+    geometry, config = plan.geometry, plan.config
     build = [
         Field("format", 8, "The packets' format version.", FORMAT_VERSION),
         Field("lanes", 8, "Values in a beat.", config.lanes),
@@ -88,12 +98,13 @@ def register_map(plan: Plan) -> dict[str, Register]:
     ]
     control = {
         "enable": "Take lines. Clearing it ends the scene after the line in hand.",
-        "counted": "Frame by WIDTH and SCENE_LINES, and ignore tlast and tuser.",
+        "counted": "Frame by WIDTH and SCENE_LINES, not by tlast and tuser.",
         "pilots": "Send pilot spectra. From the next stripe; between scenes if coded.",
         "repair": "Repair isolated zeros. At once.",
+        "line_starts": "tuser[0] starts each line. Ignore tlast, tuser[1] and COUNTED.",
     }
     commands = {
-        "flush": "End the scene as soon as no beat is waiting.",
+        "flush": "End the scene at the input's next gap.",
         "upload": "Begin an upload. Wait for LOADER_BUSY to fall, then write the image to UPLOAD.",
         "commit": "Check the upload. It raises UPLOADED or REFUSED.",
         "read_active": "Begin reading back the tables in use.",
@@ -111,7 +122,7 @@ def register_map(plan: Plan) -> dict[str, Register]:
         ("build", "constant", build),
         ("identity", "status", _value(IDENTITY_BITS, "The identity of the model in use.")),
         ("geometry", "constant", shape),
-        ("control", "setting", _flags(control, reset=("enable", "pilots", "repair"))),
+        ("control", "setting", _flags(control, reset=("enable",))),
         ("command", "command", _flags(commands)),
         ("status", "status", _flags(status)),
         ("events", "events", _flags(EVENTS)),
@@ -120,19 +131,15 @@ def register_map(plan: Plan) -> dict[str, Register]:
             "setting",
             _flags({name: f"Raise irq on {name.upper()}." for name in EVENTS}),
         ),
-        ("width", "setting", _value(14, "Pixels in a line, from the next scene.", config.width)),
+        ("width", "setting", _value(14, "Pixels in a line, from the next scene.")),
         ("scene_lines", "setting", _value(20, "Lines in the next scene, or 0 for any number.")),
-        ("apid", "setting", _value(11, "The packets' APID, from the next stripe.", default.apid)),
+        ("apid", "setting", _value(11, "The packets' APID, from the next stripe. Not 2047.")),
         (
             "packet_bytes",
             "setting",
-            _value(17, f"The largest packet, {sizes}, from the next stripe.", MAX_PACKET_BYTES),
+            _value(17, f"The largest packet, {sizes}, from the next stripe."),
         ),
-        (
-            "saturation",
-            "setting",
-            _value(16, "Counts from this up are flagged. At once.", geometry.count_range[1]),
-        ),
+        ("saturation", "setting", _value(16, "Counts from this up are flagged. At once.")),
         ("scene", "counter", _value(8, "The next scene's number.")),
         ("sequence", "counter", _value(14, "The next packet's sequence count.")),
         ("stripes", "counter", _value(32, "Stripes sent.")),
@@ -144,8 +151,8 @@ def register_map(plan: Plan) -> dict[str, Register]:
     if geometry.coded:
         budget = "Stream bytes per line, in sixteenths. Set it between scenes."
         finest = "The quantiser is never finer. Set it between scenes."
-        rows.append(("budget", "setting", _value(24, budget, default.budget)))
-        rows.append(("finest_step", "setting", _value(8, finest, default.finest_step)))
+        rows.append(("budget", "setting", _value(24, budget)))
+        rows.append(("finest_step", "setting", _value(8, finest)))
     registers = [
         Register(name, WORD_BYTES * index, access, tuple(fields))
         for index, (name, access, fields) in enumerate(rows)
@@ -160,14 +167,8 @@ def register_map(plan: Plan) -> dict[str, Register]:
     return {register.name: register for register in registers}
 
 
-def setting_writes(plan: Plan, settings: Settings, width: int) -> dict[str, int]:
-    """The word for each register that makes a core follow these settings."""
-    registers = register_map(plan)
-    if len(settings.hot_elements) > plan.config.hot_elements:
-        raise InputError(
-            f"{len(settings.hot_elements)} hot elements are listed, but the core has room for "
-            f"{plan.config.hot_elements}; build it with a longer list"
-        )
+def _setting_fields(plan: Plan, settings: Settings, width: int) -> dict[str, dict[str, int]]:
+    """By register, and then by field."""
     values = {
         "width": width,
         "apid": settings.apid,
@@ -175,11 +176,20 @@ def setting_writes(plan: Plan, settings: Settings, width: int) -> dict[str, int]
         "saturation": settings.saturation or plan.geometry.count_range[1],
         "scene": settings.scene,
         "sequence": settings.sequence,
-        "budget": settings.budget,
-        "finest_step": settings.finest_step,
     }
-    words = {name: value for name, value in values.items() if name in registers}
-    words["control"] = registers["control"].pack(pilots=settings.pilots, repair=settings.repair)
+    if plan.geometry.coded:
+        values |= {"budget": settings.budget, "finest_step": settings.finest_step}
+    fields = {name: {"value": value} for name, value in values.items()}
+    fields["control"] = {"pilots": settings.pilots, "repair": settings.repair}
+    for index in range(len(plan.settings.hot_elements)):
+        fields[f"hot{index}"] = {"enable": 0}
     for index, (pixel, band) in enumerate(settings.hot_elements):
-        words[f"hot{index}"] = registers[f"hot{index}"].pack(pixel=pixel, band=band, enable=1)
-    return words
+        fields[f"hot{index}"] = {"pixel": pixel, "band": band, "enable": 1}
+    return fields
+
+
+def setting_writes(plan: Plan, settings: Settings, width: int) -> dict[str, int]:
+    """The word for each register that makes a core follow these settings."""
+    plan.check_room(settings)
+    registers, fields = register_map(plan), _setting_fields(plan, settings, width)
+    return {name: registers[name].pack(**values) for name, values in fields.items()}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from codec.errors import InputError, check_range
 from codec.output import PathLike, whole_folder
-from hdl.build import add_core_arguments, core_options, plan_core
+from hdl.build import add_core_arguments, core_options, plan_build
 from hdl.config import CoreConfig
 from hdl.devices import ECP5_PARTS
 from hdl.tools import ToolError, run_tool, tool_versions, yosys
@@ -161,9 +161,9 @@ def synthesise(
 
 
 def plan_for_part(encoder: "Encoder", part: str, **options: Any) -> "Plan":
-    """As `plan_core`, but with the part's own primitives unless others are asked for."""
+    """As `plan_build`, but with the part's own primitives unless others are asked for."""
     options.setdefault("primitives", "ecp5" if part in ECP5_PARTS else "none")
-    return plan_core(encoder, **options)
+    return plan_build(encoder, **options)
 
 
 def run(args: argparse.Namespace, values_per_clock: Measure) -> dict[str, Any]:

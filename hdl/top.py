@@ -3,7 +3,7 @@
 from typing import Any
 
 from amaranth.hdl import Cat, ClockDomain, Module, Signal
-from amaranth.lib import cdc, stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hdl.config import LANE_BITS
@@ -11,9 +11,12 @@ from hdl.control.axi_lite import AXI_LITE
 from hdl.core import RESET_CLOCKS, Core
 from hdl.parts.pipeline import delay
 from hdl.plan import Plan
-from hdl.stages.intake import MARKS, Crossing, admit, beat_layout
+from hdl.stages.crossing import Crossing
+from hdl.stages.marks import MARKS
 
 _HELD_LOW_IN_RESET = ("awready", "wready", "bvalid", "arready", "rvalid")
+# However short a reset is, it is held until the registers that have none hold nothing from before.
+_HELD_CLOCKS = 8
 
 
 class Top(wiring.Component):
@@ -53,39 +56,44 @@ class Top(wiring.Component):
         if crossing:
             self.s_axis_aclk.attrs["X_INTERFACE_PARAMETER"] = "ASSOCIATED_BUSIF s_axis"
 
-    def _input(self, m: Module, sink: Any, awake: Any) -> None:
-        config = self._plan.config
-        beats = stream.Signature(beat_layout(self._plan)).create()
+    def _input(self, m: Module, core: Core, awake: Any) -> None:
+        beats, ready = core.i, awake
+        if self._plan.config.clock_crossing:
+            m.submodules.crossing = crossing = Crossing(self._plan)
+            wiring.connect(m, crossing.o, core.i)
+            m.d.comb += [
+                crossing.sensor_clock.eq(self.s_axis_aclk),
+                crossing.reset.eq(delay(m, ~awake)),
+                crossing.flush.eq(core.flush),
+                core.flushed.eq(crossing.flushed),
+            ]
+            beats, awake = crossing.i, ~crossing.asleep
+            ready = self.aresetn & awake
+        else:
+            m.d.comb += core.flushed.eq(core.flush)
         m.d.comb += [
-            beats.valid.eq(self.s_axis_tvalid),
+            beats.valid.eq(self.s_axis_tvalid & awake),
             beats.p.data.eq(self.s_axis_tdata),
             beats.p.marks.ends_line.eq(self.s_axis_tlast),
             Cat(beats.p.marks.starts_scene, beats.p.marks.ends_scene).eq(self.s_axis_tuser),
             beats.p.marks.time.eq(self.time_stamp),
+            self.s_axis_tready.eq(ready & beats.ready),
         ]
-        domain = "sync"
-        if config.clock_crossing:
-            m.domains.sensor = sensor = ClockDomain(local=True)
-            m.d.comb += sensor.clk.eq(self.s_axis_aclk)
-            m.submodules.sensor_reset = cdc.ResetSynchronizer(delay(m, ~awake), domain="sensor")
-            m.submodules.crossing = crossing = Crossing(self._plan)
-            wiring.connect(m, crossing.o, sink)
-            sink, domain, awake = crossing.i, "sensor", self.aresetn & ~sensor.rst
-        admit(m, beats, sink, awake=awake, never_stall=config.never_stall, domain=domain)
-        m.d.comb += self.s_axis_tready.eq(beats.ready)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.domains.sync = sync = ClockDomain(reset_less=True, local=True)
         m.submodules.core = core = Core(self._plan)
         # Handshakes stay low from the reset's first clock until it has reached every register.
-        released = Signal(RESET_CLOCKS + 1)
+        released = Signal(_HELD_CLOCKS + RESET_CLOCKS + 1)
         m.d.sync += released.eq(Cat(1, released) & self.aresetn.replicate(len(released)))
         awake = self.aresetn & released[-1]
-        self._input(m, core.i, awake)
+        # Two bits must agree, so that no single upset can reset the core.
+        held = ~released[_HELD_CLOCKS - 1 :][:2].any()
+        self._input(m, core, awake)
         m.d.comb += [
             sync.clk.eq(self.aclk),
-            core.reset.eq(~self.aresetn),
+            core.reset.eq(~self.aresetn | held),
             self.m_axis_tdata.eq(core.o.p.data),
             self.m_axis_tkeep.eq(-1),
             self.m_axis_tlast.eq(core.o.p.last),

@@ -8,7 +8,10 @@ from hdl import build as building
 
 
 def build(folder: PathLike, model: ModelSource = DEFAULT_MODEL, **options: Any) -> dict[str, Any]:
-    """Write the core's folder and give its manifest. The options are `rtcs build`'s."""
+    """Write the core's folder and give its manifest. The options are `rtcs build`'s.
+
+    Those that `encode` takes too become the registers' reset values.
+    """
     loaded = load_model(model)
     return building.build(loaded.encoder, folder, inputs=loaded.files, **options)
 

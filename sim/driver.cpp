@@ -9,7 +9,7 @@
 
 struct Bench {
     cxxrtl_design::p_core core;
-    uint64_t clock = 0;
+    uint64_t clock = 0, blocked_until = 0;
     std::vector<uint32_t> words;
     std::vector<uint64_t> line_ends, packet_ends;
     // What the outputs were at the last clock edge.
@@ -20,6 +20,7 @@ struct Bench {
     void tick() {
         core.prev_p_aclk.set(false);
         core.p_aclk.set(true);
+        core.p_m__axis__tready.set(clock >= blocked_until);
         core.eval();
         took_beat = high(core.p_s__axis__tvalid) && high(core.p_s__axis__tready);
         took_access = high(core.p_s__axi__awready) || high(core.p_s__axi__arready);
@@ -53,16 +54,20 @@ void bench_idle(Bench *bench, uint64_t clocks) {
     while (clocks--) bench->tick();
 }
 
+void bench_reset(Bench *bench) {
+    bench->core.p_aresetn.set(false);
+    bench->tick();
+    bench->core.p_aresetn.set(true);
+    while (!Bench::high(bench->core.p_s__axis__tready)) bench->tick();
+}
+
 Bench *bench_open() {
     auto *bench = new Bench;
     auto &core = bench->core;
     core.p_s__axi__wstrb.set(15u);
     core.p_s__axi__bready.set(true);
     core.p_s__axi__rready.set(true);
-    core.p_m__axis__tready.set(true);
-    bench_idle(bench, 4);
-    core.p_aresetn.set(true);
-    bench_idle(bench, 4);
+    bench_reset(bench);
     return bench;
 }
 
@@ -70,7 +75,8 @@ void bench_close(Bench *bench) { delete bench; }
 
 uint64_t bench_clock(Bench *bench) { return bench->clock; }
 
-void bench_accept(Bench *bench, bool ready) { bench->core.p_m__axis__tready.set(ready); }
+// The output takes no word for that many clocks from now.
+void bench_block(Bench *bench, uint64_t clocks) { bench->blocked_until = bench->clock + clocks; }
 
 // Gives the word read, or -1 if there is no answer within `patience` clocks.
 int64_t bench_access(Bench *bench, bool write, uint32_t offset, uint32_t word, uint64_t patience) {

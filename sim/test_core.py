@@ -73,9 +73,7 @@ def test_upload_of_a_coded_model(core):
     core("coded").run("upload", "new_weights", timeout_us=4000, read_back=False)
 
 
-@pytest.mark.parametrize(
-    ("name", "only"), [("camera", ""), ("crossing camera", "no_gaps|too_fast")]
-)
+@pytest.mark.parametrize(("name", "only"), [("camera", ""), ("crossing camera", "with_no_gaps")])
 def test_input_that_never_stalls(core, name, only):
     core(name).run("camera", only, sensor_clock_ns=10.2)
 
@@ -83,3 +81,8 @@ def test_input_that_never_stalls(core, name, only):
 @pytest.mark.parametrize("period", [3.4, 23])
 def test_clock_crossing(core, period):
     core("crossing").run("traffic", "gaps=0.4/stalls=0.95", sensor_clock_ns=period)
+    core("crossing").run("framing", "keeps_its_place", sensor_clock_ns=period)
+
+
+def test_a_sensor_clock_that_overflows_the_crossing(core):
+    core("crossing camera").run("camera", "too_fast", sensor_clock_ns=7)

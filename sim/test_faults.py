@@ -8,12 +8,12 @@ from amaranth.hdl import Signal
 
 import hdl.stages.latents
 import hdl.stages.spectral
-import hdl.top
 from codec.encoder import Encoder
 from codec.geometry import Geometry
 from codec.random_encoder import random_encoder
 from codec.settings import Settings
 from hdl.build import plan_core
+from hdl.stages.marks import Marker
 from sim.benches.runner import BenchFailed, Core
 
 GEOMETRY = Geometry(bands=2, components=2, latents=2, lines=1, signed=True)
@@ -40,17 +40,23 @@ def sound(tmp_path_factory):
 
 
 def assert_caught(core):
-    with pytest.raises(BenchFailed):
-        core.run("capture", timeout_us=30, **SCENE)
+    with pytest.raises(BenchFailed, match="the bytes differ"):
+        core.run("capture", **SCENE)
 
 
 def test_ties_round_up_in_both_layers(sound):
     sound.run("capture", **SCENE)
 
 
-def test_a_bench_with_no_tests_fails(sound):
-    with pytest.raises(BenchFailed):
-        sound.run("capture", "no_such_test", **SCENE)
+def test_a_filter_that_matches_no_test_fails(sound):
+    with pytest.raises(BenchFailed, match=r"^no test matches 'no_such_test'$"):
+        sound.run("capture", "equals_twin|no_such_test", **SCENE)
+
+
+def test_a_timeout_fails_but_is_no_catch(sound):
+    with pytest.raises(BenchFailed, match="SimTimeoutError") as failure:
+        sound.run("capture", timeout_us=1, **SCENE)
+    assert "the bytes differ" not in str(failure.value)
 
 
 def test_one_wrong_weight(sound, tmp_path):
@@ -73,14 +79,14 @@ def test_ties_rounded_down(tmp_path, monkeypatch, stage):
 
 
 def test_a_dropped_beat(tmp_path, monkeypatch):
-    sound = hdl.top.admit
+    sound = Marker.elaborate
 
-    def lossy(m, source, sink, **options):
-        sound(m, source, sink, **options)
-        beats = Signal(16)
-        m.d.sync += beats.eq(beats + (source.valid & source.ready))
+    def lossy(marker, platform):
+        m, beats = sound(marker, platform), Signal(16)
+        m.d.sync += beats.eq(beats + (marker.i.valid & marker.i.ready))
         with m.If(beats == 60):
-            m.d.comb += sink.valid.eq(0)
+            m.d.comb += marker.o.valid.eq(0)
+        return m
 
-    monkeypatch.setattr(hdl.top, "admit", lossy)
+    monkeypatch.setattr(Marker, "elaborate", lossy)
     assert_caught(Core(PLAN, tmp_path))

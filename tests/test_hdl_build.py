@@ -8,20 +8,25 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from codec.errors import InputError
 from codec.geometry import Geometry
-from codec.model import load_model
+from codec.model import Model, load_model
 from codec.random_encoder import random_encoder
-from hdl.build import main, plan_core
+from codec.sensor import Sensor
+from hdl.build import main, plan_build, plan_core
 from hdl.config import MAX_LANES
 from hdl.delivery.folder import render
+from hdl.delivery.vectors import sample_scene
 from hdl.plan import Plan
 from hdl.register_map import register_map
 from hdl.upload import upload_image
+from hdl.verilog import emit
+from rtcs import cli
 from sim.benches.plain import run_testbench
 
 ROOT = Path(__file__).parent.parent
@@ -76,8 +81,7 @@ def test_fusesoc_lints_with_verilator_and_simulates_with_icarus(built, tmp_path)
     folder, manifest = built
     fusesoc = [sys.executable, "-m", "fusesoc.main", "--cores-root", folder, "run", "--target"]
     assert "PASS" in run(*fusesoc, "sim", manifest["module"], cwd=tmp_path)
-    if not shutil.which("verilator"):
-        pytest.skip("the simulation passed; the lint needs Verilator")
+    assert shutil.which("verilator"), "install verilator to run the lint"
     run(*fusesoc, "lint", manifest["module"], cwd=tmp_path)
 
 
@@ -111,9 +115,49 @@ def test_the_c_header_agrees_with_the_map(built, tmp_path):
 
 
 def test_the_docs_hold_todays_register_map():
-    plan = plan_core(load_model("aviris-coded").encoder)
+    plan = plan_build(load_model("aviris-coded").encoder)
     table = render("registers.md", registers=register_map(plan))
     assert table in (ROOT / "docs/integration.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "",
+        "--bps 2 --step 40 --apid 0x42 --scene 7 --packet-bytes 64 --no-pilots --no-repair "
+        "--hot 3:2,11:90 --saturation 900",
+    ],
+)
+def test_a_core_at_reset_gives_what_encode_gives(tmp_path, words):
+    """At this width the delivered testbench writes no register."""
+    model, cube, core = tmp_path / "m.safetensors", tmp_path / "cube.npy", tmp_path / "core"
+    encoder = random_encoder(Geometry(bands=120, components=1, latents=24, coded=True))
+    sensor = Sensor(file_bands=120, peak=65535)
+    Model(encoder=encoder, sensor=sensor, decoder_shape={}, decoder_weights={}).save(model)
+    np.save(cube, sample_scene(plan_core(encoder, width=11, lanes=2)).astype(np.uint16))
+    options = ["-m", str(model), *words.split()]
+    assert cli.main(["build", "-o", str(core), "--width", "11", "--lanes", "2", *options]) == 0
+    assert cli.main(["encode", str(cube), "-o", str(tmp_path / "stream"), *options]) == 0
+    expected = [int(word, 16) for word in (core / "expected.hex").read_text().split()]
+    assert expected == np.fromfile(tmp_path / "stream", "<u4").tolist()
+    assert "write_register(8'h" not in (core / "testbench.v").read_text()
+    assert "PASS" in run_testbench(core)
+
+
+def test_hot_elements_are_a_list_as_for_encode_or_its_length():
+    hot = ((2, 5),)
+    listed, sized = (
+        plan_build(ENCODER, hot_elements=hot),
+        plan_build(ENCODER, hot_elements=3, hot=hot),
+    )
+    assert listed.settings.hot_elements == sized.settings.hot_elements == hot
+    assert (listed.config.hot_elements, sized.config.hot_elements) == (16, 3)
+
+
+def test_synchronisers_are_marked_for_vivado():
+    verilog = emit(plan_core(ENCODER, lanes=1, hot_elements=0, clock_crossing=True))
+    # Two pointers, the reset in each direction, and the port's valid: two stages each.
+    assert len(re.findall(r'\(\* ASYNC_REG = "TRUE" \*\)\s+reg ', verilog)) == 10
 
 
 @given(st.floats(10, 30000), st.integers(1, 2000), st.sampled_from(["bip", "bil"]))
@@ -152,6 +196,10 @@ def test_each_configuration_has_its_own_module_name():
         ("--line-rate 500 --clock 100 --lanes 2", "not both"),
         ("--line-rate 1e6 --clock 100", "out of reach"),
         ("-m aviris-1pct-dense --order bil", "BIP only"),
+        ("--bps 0.2", "has a fixed rate"),
+        ("--apid 0x7FF", "apid must be"),
+        ("--hot 1:1,2:2 --hot-elements 1", "larger --hot-elements"),
+        ("-m aviris-coded --width 2", "give a --bps of at least"),
         ("-m nowhere", "no model file"),
     ],
 )

@@ -1,6 +1,7 @@
 """Synthesis: what the core maps to, and that the ECP5 primitives are wired as Yosys wires them."""
 
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -164,7 +165,9 @@ def test_block_ram_is_set_up_as_yosys_would(tmp_path):
     """The twin above is our own reading of the part. This holds that reading to Yosys's."""
     cells = {}
     for primitives in ("none", "ecp5"):
-        (tmp_path / "ram.v").write_text(verilog.convert(memory(36, 512, primitives, True)))
+        ram = memory(36, 512, primitives, True)
+        ports = [port for (name,), _, port in ram.signature.flatten(ram) if name != "locked"]
+        (tmp_path / "ram.v").write_text(verilog.convert(ram, ports=ports))
         yosys("read_verilog ram.v; synth_ecp5 -json ram.json", tmp_path)
         top = json.loads((tmp_path / "ram.json").read_text())["modules"]["top"]
         (cell,) = (cell for cell in top["cells"].values() if cell["type"] == "DP16KD")
@@ -181,6 +184,10 @@ def test_block_ram_is_set_up_as_yosys_would(tmp_path):
         contents = {
             k: v for k, v in cell["parameters"].items() if k.startswith(("INITVAL", "DATA_WIDTH"))
         }
+        if primitives == "ecp5":  # Lattice's own model reads only this form.
+            texts = {name: text for name, text in contents.items() if name.startswith("INITVAL")}
+            assert all(re.fullmatch("0x[0-9A-F]{80}", text) for text in texts.values())
+            contents |= {name: f"{int(text, 16):0320b}" for name, text in texts.items()}
         cells[primitives] = pins, contents
     assert cells["ecp5"] == cells["none"]
 

@@ -13,7 +13,7 @@ from hdl.parts.pipeline import tree, tree_clocks
 class Pipeline:
     """Named values that move on together. Reading one delays it to the present stage.
 
-    That adds registers, so read a value outside any `m.If`. Nothing here is reset.
+    That adds registers, so read a value outside any `m.If`. Only `valid` is reset.
     """
 
     def __init__(self, m: Module, **values: Any) -> None:
@@ -30,7 +30,7 @@ class Pipeline:
         return value
 
     def _register(self, name: str, value: Any) -> Signal:
-        register = Signal(value.shape(), name=name, reset_less=True)
+        register = Signal(value.shape(), name=name, reset_less=name != "valid")
         self.m.d.sync += register.eq(value)
         return register
 

@@ -21,11 +21,12 @@ AXI_LITE = wiring.Signature(
     | {"wdata": Out(32), "wstrb": Out(4), "bresp": In(2), "rdata": In(32), "rresp": In(2)}
 )
 # `index` counts words. `word` is that register's value; `read` pulses once it has been taken.
-# `writing` is high all through a write, so that no single upset can pass for one.
+# `writing` is high all through a write, so that no single upset can pass for one. `refused` says
+# that there is no such register, or that it does not take this word.
 ACCESS = wiring.Signature(
     {"index": Out(ADDRESS_BITS - 2), "data": Out(32), "write": Out(1), "read": Out(1)}
     | {"writing": Out(1)}
-    | {"word": In(32)}
+    | {"word": In(32), "refused": In(1)}
 )
 
 
@@ -33,6 +34,7 @@ class AxiLite(wiring.Component):
     """One access at a time, with every output from a register.
 
     A write's response is held while `wait` is high. A write of less than a word is refused.
+    What is refused changes nothing, and is answered with SLVERR.
     """
 
     def __init__(self) -> None:
@@ -43,6 +45,7 @@ class AxiLite(wiring.Component):
         m = Module()
         bus, access = self.bus, self.access
         index, word, reply = state(len(access.index)), state(32), state(32)
+        partial, failed = state(1), Signal()
         taken, pending, reading = Signal(), self.pending, self.reading
         working = taken | busy_for(m, taken, ACCESS_CLOCKS)
         free = ~(bus.awready | bus.arready | working | pending | bus.bvalid | bus.rvalid)
@@ -63,7 +66,7 @@ class AxiLite(wiring.Component):
                 pending.eq(1),
             ]
         with m.If(bus.awready):
-            m.d.sync += [word.eq(bus.wdata), bus.bresp.eq(Mux(bus.wstrb.all(), 0, _SLAVE_ERROR))]
+            m.d.sync += [word.eq(bus.wdata), partial.eq(~bus.wstrb.all())]
         with m.If(bus.bready):
             m.d.sync += bus.bvalid.eq(0)
         with m.If(bus.rready):
@@ -71,11 +74,13 @@ class AxiLite(wiring.Component):
         answers = pending & ~working & (reading | ~self.wait)
         with m.If(answers):
             m.d.sync += [pending.eq(0), bus.bvalid.eq(~reading), bus.rvalid.eq(reading)]
+            m.d.sync += failed.eq(access.refused | partial & ~reading)
         with m.If(~bus.rvalid):
             m.d.sync += reply.eq(access.word)
         m.d.comb += [
             bus.wready.eq(bus.awready),
             bus.rdata.eq(reply),
+            *(response.eq(Mux(failed, _SLAVE_ERROR, 0)) for response in (bus.bresp, bus.rresp)),
             access.index.eq(index),
             access.data.eq(word),
             access.read.eq(pulse(m, answers & reading)),

@@ -9,7 +9,8 @@ from amaranth.lib.wiring import In, Out
 
 from codec.bits import WORD_BYTES
 from hdl.parts.crc import CRC_RESIDUE, crc32
-from hdl.parts.pipeline import busy_for, delay, pulse, state, tree, voted
+from hdl.parts.pipeline import busy_for, delay, majority, pulse, state, tree, voted
+from hdl.parts.ram import Ram
 from hdl.parts.table import ORDER, Table
 from hdl.plan import Plan
 from hdl.upload import TABLES, geometry_key
@@ -31,7 +32,7 @@ class Loader(wiring.Component):
         commands = ("upload", "commit", "read_active", "read_spare", "word_written", "word_taken")
         results = ("bank", "loaded", "working", "busy", "uploaded", "refused", "upset")
         super().__init__(
-            {name: In(1) for name in (*commands, "idle", "oldest_bank")}
+            {name: In(1) for name in (*commands, "idle", "oldest_bank", "locked")}
             | {name: Out(1) for name in results}
             | {"word": In(32), "read_back": Out(32)}
         )
@@ -46,7 +47,7 @@ class Loader(wiring.Component):
             own = delay(m, copies[0].answer.finished)
             chosen = delay(m, finished & ~own)
             for table in copies:
-                m.d.comb += table.order.eq(order)
+                m.d.comb += [table.order.eq(order), table.locked.eq(self.locked)]
                 for action in ("step", "write"):
                     m.d.comb += table.order[action].eq(order[action] & chosen)
             m.d.comb += [t.order.fetch.eq(order.fetch & chosen & (t is copies[0])) for t in copies]
@@ -136,9 +137,15 @@ class Loader(wiring.Component):
             self.busy.eq(opening | self._moving),
         ]
         if two_banks:
+            # Both banks start with the built model, so this may power up as it likes.
             bank = voted(m, ~self.bank, accepts, init=0, reset=False)
             m.d.comb += [self.bank.eq(delay(m, bank)), self.loaded.eq(1)]
         else:
-            loaded = voted(m, accepts, accepts | opening & order.rewind, init=1, reset=False)
-            m.d.comb += self.loaded.eq(loaded)
+            # This must outlast a reset and yet be known at power-up, as only the tables are.
+            m.submodules.kept = kept = Ram(3, 2, "none", init=[0b111])
+            m.d.comb += [
+                *kept.write(0, accepts.replicate(3), accepts | opening & order.rewind),
+                kept.locked.eq(self.locked),
+                self.loaded.eq(majority(*kept.read_data)),
+            ]
         return m

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from codec.bits import WORD_BYTES
 from hdl.control.axi_lite import ACCESS
 from hdl.parts.pipeline import choose, delay, pulse, replica, select, voted, watch
-from hdl.register_map import Register
+from hdl.register_map import IDLE_APID, Register
 
 # These only tell software what happened. An upset in any other counter reaches the packets.
 _UNWATCHED = ("stripes", "dropped", "misframed")
@@ -70,6 +70,8 @@ class Registers(wiring.Component):
         words: dict[int, Value] = {}
         upsets = []
         word = delay(m, access.data)
+        apid = self._registers["apid"].offset // WORD_BYTES
+        is_idle = delay(m, access.data[: len(self.apid)] == IDLE_APID)
         for name, register in self._registers.items():
             index, port = register.offset // WORD_BYTES, Value.cast(getattr(self, name))
             if register.access == "status":
@@ -77,6 +79,8 @@ class Registers(wiring.Component):
                 continue
             written = pulse(m, access.write & (access.index == index))
             written &= replica(m, access.writing)
+            if index == apid:
+                written &= ~is_idle
             if name == "upload":
                 m.d.comb += [port.eq(word), self.upload_written.eq(written)]
                 continue
@@ -94,7 +98,13 @@ class Registers(wiring.Component):
             near.append(delay(m, choose(replica(m, access.index[:2]), some)) if used else some[0])
         m.d.comb += access.word.eq(select(m, delay(m, access.index[2:]), near))
         read_back = self._registers["read_back"].offset // WORD_BYTES
+        mapped = [register.offset // WORD_BYTES for register in self._registers.values()]
+        absent = [Const(index not in mapped, 1) for index in range(1 << len(access.index))]
+        unmapped = select(m, access.index, absent)
         m.d.sync += [
+            access.refused.eq(
+                unmapped | delay(m, access.writing & (access.index == apid)) & is_idle
+            ),
             self.read_back_taken.eq(access.read & (access.index == read_back)),
             self.irq.eq((self.events.as_value() & self.interrupts.as_value()).any()),
             self.upset.eq(Cat(pulse(m, Cat(upsets[at::2]).any()) for at in range(2)).any()),

@@ -12,7 +12,7 @@ from amaranth.hdl import Shape
 from codec.packets import FORMAT_VERSION, OVERHEAD_BYTES, Flag
 from codec.settings import Settings
 from hdl.delivery.vectors import make_vectors, sample_scene
-from hdl.plan import Plan
+from hdl.plan import BACKLOG_BEATS, SCENE_CLOCKS, Plan
 from hdl.register_map import register_map
 from hdl.tools import tool_versions
 from hdl.top import Top
@@ -41,6 +41,7 @@ def _manifest(plan: Plan, clock: float) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **asdict(plan.geometry),
         **asdict(plan.config),
+        "reset_values": asdict(plan.settings),
         "multipliers": plan.multipliers,
         "clock_mhz": clock,
         "clocks_per_line": line_clocks,
@@ -80,6 +81,8 @@ def write_folder(plan: Plan, folder: Path, clock: float) -> dict[str, Any]:
         "ports": _ports(plan),
         "image_bytes": len(image),
         "flags": list(Flag),
+        "backlog_beats": BACKLOG_BEATS,
+        "scene_clocks": SCENE_CLOCKS,
         "overhead_bytes": OVERHEAD_BYTES,
     }
     templates = {
@@ -90,7 +93,7 @@ def write_folder(plan: Plan, folder: Path, clock: float) -> dict[str, Any]:
         "constraints.xdc": "constraints.xdc",
     }
     texts = {file: render(template, **context) for file, template in templates.items()}
-    texts |= simulation_files(plan, sample_scene(plan), Settings())
+    texts |= simulation_files(plan, sample_scene(plan), plan.settings)
     files = sorted([*texts, "weights.bin", "manifest.json"])
     texts["manifest.json"] = json.dumps(manifest | {"files": files}, indent=2) + "\n"
     for file, text in texts.items():

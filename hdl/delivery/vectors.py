@@ -17,9 +17,9 @@ _MOST_VALUES = 12000  # Keeps an event-driven simulator to seconds.
 
 @dataclass(frozen=True)
 class Vectors:
-    """`writes` are (offset, word) pairs, and `files` are for $readmemh.
+    """`writes` are (offset, word) pairs for what is not a reset value already.
 
-    `beat_clocks` is a pace that the core keeps up with.
+    `files` are for $readmemh. `beat_clocks` is a pace that the core keeps up with.
     """
 
     writes: list[tuple[int, int]]
@@ -47,9 +47,9 @@ def make_vectors(plan: Plan, counts: np.ndarray, settings: Settings) -> Vectors:
     )
     words = np.frombuffer(encode_counts(counts, plan.encoder, settings), "<u4")
     registers = register_map(plan)
-    writes = setting_writes(plan, settings, width)
+    writes = [(registers[n], word) for n, word in setting_writes(plan, settings, width).items()]
     return Vectors(
-        writes=[(registers[name].offset, word) for name, word in writes.items()],
+        writes=[(register.offset, word) for register, word in writes if word != register.pack()],
         beats=len(beats.marks),
         words=len(words),
         beat_clocks=ceil_div(plan.line_clocks(width), plan.line_beats(width)) + 1,

@@ -34,8 +34,11 @@ def multiplier(a: Value, b: Value, product: Value) -> Instance:
     )
 
 
-def block_contents(mode: int, rows: Sequence[int]) -> dict[str, int]:
-    """INITVAL parameters. Each holds 16 words of 18 bits, 20 bits apart."""
+def block_contents(mode: int, rows: Sequence[int]) -> dict[str, str]:
+    """INITVAL parameters. Each holds 16 words of 18 bits, 20 bits apart.
+
+    They are strings of 80 hex digits, since Lattice's model loads X from a number.
+    """
     if mode < BYTE_BITS and any(rows):
         raise ValueError(f"a block of {mode}-bit rows starts as zeros")
     bits = sum(row << mode * index for index, row in enumerate(rows))
@@ -43,7 +46,8 @@ def block_contents(mode: int, rows: Sequence[int]) -> dict[str, int]:
     for index in range(64):
         words = [bits >> 18 * (16 * index + word) & 0x3FFFF for word in range(16)]
         if any(words):
-            contents[f"INITVAL_{index:02X}"] = sum(w << 20 * at for at, w in enumerate(words))
+            digits = "".join(f"{word:05X}" for word in reversed(words))
+            contents[f"INITVAL_{index:02X}"] = f"0x{digits}"
     return contents
 
 
@@ -54,6 +58,7 @@ def block_ram(
     write_address: Value,
     write_data: Value,
     write_bytes: Value,
+    unlocked: Value,
     read_address: Value,
     read_data: Value,
 ) -> Instance:
@@ -70,14 +75,14 @@ def block_ram(
     grounded = ("WEB", "RSTA", "RSTB", "CSA0", "CSA1", "CSA2", "CSB0", "CSB1", "CSB2")
     return Instance(
         "DP16KD",
-        **{f"p_{name}": Const(bits, 320) for name, bits in block_contents(mode, rows).items()},
+        **{f"p_{name}": text for name, text in block_contents(mode, rows).items()},
         p_DATA_WIDTH_A=mode,
         p_DATA_WIDTH_B=mode,
         p_REGMODE_A="OUTREG",
         p_REGMODE_B="OUTREG",
         i_CLKA=ClockSignal(),
         i_CLKB=ClockSignal(),
-        i_WEA=Const(1, 1) if by_byte else write_bytes[0],
+        i_WEA=unlocked if by_byte else write_bytes[0] & unlocked,
         **_pins("i_ADA", Cat(low, write_address), _ADDRESS_BITS),
         **_pins("i_ADB", Cat(Const(0, unused), read_address), _ADDRESS_BITS),
         **_pins("i_DIA", write_data[:18], 18),

@@ -74,19 +74,27 @@ def running_sum(
     primitives: Primitives,
     name: str,
     ram: type[Ram] = Ram,
+    earlier: Value | None = None,
 ) -> list[Value]:
     """Add each term to a sum of its own at `address` in RAM, and give the totals a clock later.
 
-    The other arguments come sums_lead(ram) clocks before the terms.
+    With `earlier`, it gives the sums that the totals replace. The other arguments come
+    sums_lead(ram) clocks before the terms.
     """
     afresh = delay(m, first, ram.clocks)
     write_address, write_enable = (delay(m, part, sums_lead(ram) + 1) for part in (address, valid))
     totals = [state(shape) for _ in terms]
+    results = []
     for index, (term, total) in enumerate(zip(terms, totals, strict=True)):
         m.submodules[f"{name}_{index}"] = sums = ram(shape, depth, primitives)
         m.d.comb += [*sums.write(write_address, total, write_enable), sums.read_address.eq(address)]
         m.d.sync += total.eq(delay(m, Mux(afresh, 0, sums.read_data)) + term)
-    return totals
+        if earlier is None:
+            results.append(total)
+        else:
+            looks_back = delay(m, earlier, sums_lead(ram) + 1)
+            results.append(Mux(looks_back, delay(m, sums.read_data, 2), total))
+    return results
 
 
 REQUANTISE_CLOCKS = 4

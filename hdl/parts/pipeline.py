@@ -107,12 +107,16 @@ def watch(m: Module, value: Any, written: Any) -> Value:
     return pulse(m, (parity != delay(m, parity)) & ~excused[1:].any())
 
 
+def majority(a: Value, b: Value, c: Value) -> Value:
+    return a & b | b & c | a & c
+
+
 def voted(m: Module, value: Any, written: Any, *, init: int, reset: bool = True) -> Value:
     """A register in three copies that mend each other, for bits whose upset would stop the core."""
     a, b, c = (
         Signal(len(value), init=init, reset_less=not reset, attrs={"keep": "true"}, name="vote")
         for _ in range(3)
     )
-    majority = a & b | b & c | a & c
-    m.d.sync += [copy.eq(Mux(written, value, majority)) for copy in (a, b, c)]
-    return majority
+    vote = majority(a, b, c)
+    m.d.sync += [copy.eq(Mux(written, value, vote)) for copy in (a, b, c)]
+    return vote

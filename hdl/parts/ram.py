@@ -23,6 +23,7 @@ class Ram(wiring.Component):
 
     A write can be read from the next clock on. Reading a row in the clock that writes it gives
     nothing that can be relied on. With `cells`, every 9 bits have a write enable of their own.
+    A RAM with an `init` has a port, `locked`, that stops any write in the same clock.
     """
 
     clocks = RAM_CLOCKS
@@ -46,6 +47,7 @@ class Ram(wiring.Component):
                 "read_address": In(span(depth)),
                 "read_data": Out(shape),
             }
+            | ({"locked": In(1)} if self._init else {})
         )
 
     def write(self, address: Any, value: Any, enable: Any) -> list[Any]:
@@ -54,6 +56,10 @@ class Ram(wiring.Component):
             self.write_data.eq(value),
             self.write_enable.eq(enable),
         ]
+
+    @property
+    def _unlocked(self) -> Value:
+        return ~self.locked if self._init else Const(1, 1)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -72,7 +78,7 @@ class Ram(wiring.Component):
         m.d.comb += [
             writer.addr.eq(self.write_address),
             writer.data.eq(self.write_data),
-            writer.en.eq(self.write_enable),
+            writer.en.eq(self.write_enable & self._unlocked.replicate(len(writer.en))),
             reader.addr.eq(self.read_address),
             self.read_data.eq(delay(m, reader.data)),
         ]
@@ -107,6 +113,7 @@ class Ram(wiring.Component):
                     write_address=self.write_address[:row_bits],
                     write_data=Value.cast(self.write_data).as_unsigned()[low : low + mode],
                     write_bytes=Cat(enable & chosen for enable in own_enables),
+                    unlocked=self._unlocked,
                     read_address=self.read_address[:row_bits],
                     read_data=output[low : low + mode],
                 )

@@ -31,6 +31,9 @@ class Bookkeeper(wiring.Component):
 
     A stripe that starts without `room` is dropped whole. One with a wrong line stops there, and its
     record says so. A stripe's pilot place is ready seven clocks after its first beat arrives.
+
+    A good stripe whose ghost line is cut short is `owed`. It closes with the next line, which is
+    passed on even if its own stripe is dropped.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -48,7 +51,7 @@ class Bookkeeper(wiring.Component):
                 "next_scene": In(span(SCENES)),
                 "next_slot": In(span(plan.slots)),
             }
-            | {name: In(1) for name in ("room", "bank", "counted", "restarted")}
+            | {name: In(1) for name in ("room", "bank", "restarted")}
             | {name: Out(1) for name in events}
         )
 
@@ -71,31 +74,26 @@ class Bookkeeper(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        lines, step = self._plan.geometry.lines, self.i.p
-        line = Signal(line_layout(self._plan), init={"final": 1})
-        keep, bad, adrift, said_last = Signal(), Signal(), Signal(), Signal()
+        plan, lines, step = self._plan, self._plan.geometry.lines, self.i.p
+        line = Signal(line_layout(plan), init={"final": 1})
+        keep, bad, said_last, owed = Signal(), Signal(), Signal(), self.stripe.owed
         starts = self.i.valid & step.starts_line
         opens = starts & line.final
         room, bank = delay(m, self.room, reset=True), delay(m, self.bank)
 
         with m.If(starts):
             is_last = Mux(line.final, lines == 1, line.number == lines - 2)
+            # A stripe's first line may have sums to carry, so it cannot also finish its own.
+            may_end = ~line.final | step.ghost if plan.hands_over else 1
             m.d.sync += [
                 line.number.eq(Mux(line.final, 0, line.number + 1)),
-                line.final.eq(step.ends_scene | is_last),
+                line.final.eq(step.ends_scene & may_end | is_last),
                 line.blank.eq(step.ghost),
             ]
         with m.If(opens):
             m.d.sync += [keep.eq(room), line.slot.eq(self.next_slot), line.bank.eq(bank)]
         with m.If(self.i.valid):
-            # With no marks to go by, nothing after a lost beat is known to be in step.
-            still_adrift = (
-                adrift & self.counted & ~step.starts_scene & self._plan.config.never_stall
-            )
-            m.d.sync += [
-                adrift.eq(still_adrift | step.lost),
-                bad.eq(bad & ~(step.starts_line & line.final) | step.wrong | still_adrift),
-            ]
+            m.d.sync += bad.eq(bad & ~(step.starts_line & line.final) | step.wrong)
         pilot_line, phase_upset = self._place_pilots(m, opens, line)
 
         # From here on, `line` describes the step in `now`.
@@ -105,7 +103,7 @@ class Bookkeeper(wiring.Component):
             tag.place.eq(now.place),
             tag.line.eq(line),
             self.o.p.eq(delay(m, tag)),
-            self.o.valid.eq(pulse(m, valid & keep & ~bad)),
+            self.o.valid.eq(pulse(m, valid & (keep | owed) & ~bad)),
         ]
 
         scene, line_count = state(span(SCENES)), state(span(LINE_COUNTS))
@@ -129,14 +127,29 @@ class Bookkeeper(wiring.Component):
         with m.If(closes | opened):
             m.d.sync += said_last.eq(closes & now.ends_scene & (keep | no_lines))
         opening, closing = self.opening.p.part, state(self.closing.p.shape())
+        with m.If(~owed):
+            m.d.sync += [
+                closing.slot.eq(line.slot),
+                closing.part.last_line.eq(last_line),
+                closing.part.last.eq(now.ends_scene),
+                closing.part.has_pilot.eq(pilot_line <= last_line),
+            ]
+        if plan.hands_over:
+            defers = closes & keep & line.blank & ~no_lines & bad & ~delay(m, bad)
+            carried, carried_bank = valid & now.ends_line & owed, state(1)
+            m.d.sync += owed.eq(defers | owed & ~carried)
+            with m.If(defers):
+                m.d.sync += carried_bank.eq(line.bank)
+            m.d.comb += [
+                tag.line.blank.eq(line.blank | ~keep),
+                tag.line.carries.eq(owed),
+                tag.line.carried_bank.eq(carried_bank),
+            ]
+            closes = closes & ~defers | carried
         m.d.sync += [
-            closing.slot.eq(line.slot),
-            closing.part.last_line.eq(last_line),
-            closing.part.last.eq(now.ends_scene),
             closing.part.framing.eq(bad & ~no_lines),
             closing.part.empty.eq(bad),
-            closing.part.has_pilot.eq(pilot_line <= last_line),
-            self.closing.valid.eq(closes & keep),
+            self.closing.valid.eq(closes & (keep | owed)),
             self.dropped.eq(opened & ~keep & ~line.blank),
             self.framing.eq(closes & bad & ~no_lines),
             self.overrun.eq(valid & now.lost),

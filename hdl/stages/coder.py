@@ -55,7 +55,8 @@ class Coder(wiring.Component):
     it is the first since a reset. `bank` says which copy of the tables the whole stripe uses.
 
     `room` is credit for one whole stripe, of any width. It is sampled before each first latent,
-    and at least 16 clocks after the first latent before that one has arrived.
+    and at least 16 clocks after the first latent before that one has arrived. A stripe that
+    replaces one cut short needs none.
 
     `o` gives the data, first byte in the top bits: from 1 to plan.data_words words, `first` on the
     first. `end` pulses once, with the last word or later, but before the next stripe's first word.

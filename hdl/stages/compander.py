@@ -53,5 +53,7 @@ def compand(
 
     fraction = (coarse >> delay(m, point[:2]))[:most_mantissa] & sent
     code = delay(m, Cat(fraction, delay(m, octave), negative))
-    kept = Cat((bit & (exponent <= at)) ^ negative for at, bit in enumerate(magnitude))
+    # A shift, since comparing each place with the exponent would take a carry chain.
+    kept = (magnitude & Const(-1, len(magnitude)) << exponent)[: len(magnitude)]
+    kept ^= negative.replicate(len(kept))
     return code, delay(m, Cat(kept, negative).as_signed())

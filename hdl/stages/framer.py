@@ -9,9 +9,10 @@ from amaranth.lib.wiring import In, Out
 from codec.packets import TIME_COUNTS
 from hdl.parts.pipeline import busy_for, delay, pulse, span
 from hdl.plan import SUM_LOOP_CLOCKS, Plan
-from hdl.stages.intake import FRAMING_MARKS, entry_layout
+from hdl.stages.intake import entry_layout
+from hdl.stages.marks import FRAMING_MARKS
 from hdl.stages.places import count_places
-from hdl.stages.recount import miscounted
+from hdl.stages.recount import adrift, miscounted
 from hdl.stages.scenes import SCENE_SETTINGS, SETTLE_CLOCKS, STRIPE_STATE, Scenes
 from hdl.stages.tags import flow, place_layout
 
@@ -28,12 +29,13 @@ class Framer(wiring.Component):
     """Takes a beat a clock, with no gap between lines, unless `pause` holds it back.
 
     A line ends at its mark, and is `wrong` if the count disagrees. A scene ends at its mark, at
-    its last counted line, at the next scene's mark, on `flush` once no beat waits, or at a line's
-    end when the core is disabled. In BIL, `pause` holds back only a line's last row.
+    its last counted line, at the next scene's mark, while `flush` is high and no beat waits, or at
+    a line's end once the core has been disabled. `closing` says that the next beat should end it.
+    In BIL, `pause` holds back only a line's last row.
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._flushing = plan, Signal()
+        self._plan = plan
         super().__init__(
             {
                 "i": In(stream.Signature(entry_layout(plan))),
@@ -44,9 +46,13 @@ class Framer(wiring.Component):
                 "flush": In(1),
                 "width": Out(span(plan.config.width + 1)),
                 "scene_open": Out(1),
+                "closing": Out(1),
                 "astray": Out(1),
             }
         )
+        # Only a core that never stalls has these marks.
+        marks, never_stall = self.i.p.marks, plan.config.never_stall
+        self._off, self._parted = marks.off & never_stall, marks.parted & never_stall
 
     def _rest(self, m: Module, step: Any, place: Any) -> Any:
         """High in the clocks before those that must pass without a step."""
@@ -58,19 +64,19 @@ class Framer(wiring.Component):
             start, clocks = step, plan.beat_clocks - 1
         return _spaced(m, start, clocks) if clocks else 0
 
-    def _pace(self, m: Module, scenes: Scenes, step: Any, now: Any, ends_scene: Any) -> Any:
+    def _pace(self, m: Module, scenes: Scenes, step: Any, now: Any, parting: Any) -> Any:
         """Whether the next beat must wait, from registers alone. Tells `scenes` when to stop."""
         plan, stripe, waits = self._plan, self.stripe, self.i.valid
         hold = Signal(init=1)
         hold_start = Signal(init=1)
         hold_tail = Signal(init=1)
-        flushing = self._flushing
-        disabled = delay(m, ~scenes.settings.enable & ~scenes.ghost)
+        disabled = delay(m, parting & ~scenes.ghost & ~stripe.owed)
         no_room = ~(stripe.open | stripe.room | waits & plan.config.never_stall)
-        intruder = waits & self.i.p.marks.starts_scene & ~now.starts_scene
+        opens = self.i.p.marks.starts_scene | self._parted & now.starts_line
+        intruder = waits & opens & ~now.starts_scene
         # No step is possible in a clock that stops.
-        stops = intruder | flushing & ~waits | now.starts_line & hold_start & disabled
-        leaves = step & now.ends_line & ends_scene | stops & ~scenes.ghost & scenes.running
+        stops = intruder | self.flush & ~waits | now.starts_line & hold_start & disabled
+        leaves = step & now.ends_line & now.ends_scene | stops & ~scenes.ghost & scenes.running
         pause, pause_tail = (0, self.pause) if plan.bil else (self.pause, 0)
         m.d.sync += [
             scenes.left.eq(leaves),
@@ -81,7 +87,6 @@ class Framer(wiring.Component):
                 _spaced(m, step & now.starts_line, SETTLE_CLOCKS + 2) | delay(m, disabled | no_room)
             ),
             hold_tail.eq(_spaced(m, step & now.ends_line, plan.line_gap) | pause_tail),
-            flushing.eq(self.flush | flushing & (~scenes.idle | waits)),
         ]
         paced = hold | now.place.last_group & hold_tail | now.starts_line & hold_start
         return paced | intruder & ~scenes.ghost
@@ -99,37 +104,43 @@ class Framer(wiring.Component):
         at_start = Signal(init=1)
         fresh = Signal()
         ending = Signal()
-        # A short first line with no scene mark is the tail of one that began before a reset.
-        unmarked = Signal()
+        # A short line with no scene mark, straight after a reset, is the tail of an earlier one.
+        unmarked = Signal(init=1)
         self_framed = pulse(m, ghost | settings.counted)
-        ends_scene = ending | marks.ends_scene | unmarked & over & ~expected
+        marked_last = marks.ends_scene | self._parted & ~at_start
+        ends_scene = ending | marked_last | unmarked & ~marks.starts_scene & over & ~expected
         with m.If(idle):
-            m.d.sync += [fresh.eq(1), unmarked.eq(~marks.starts_scene)]
+            m.d.sync += fresh.eq(1)
         with m.If(step):
-            m.d.sync += [at_start.eq(over), fresh.eq(0), unmarked.eq(unmarked & ~over)]
+            m.d.sync += [
+                at_start.eq(over),
+                fresh.eq(0),
+                unmarked.eq(unmarked & ~over & ~marks.starts_scene),
+            ]
         next_starts = Mux(step, over, at_start)
         m.d.sync += ending.eq(
-            ghost | Mux(next_starts, scenes.last_line, ending | step & marks.ends_scene)
+            ghost | Mux(next_starts, scenes.last_line, ending | step & marked_last)
         )
 
-        held = self._pace(m, scenes, step, now, ends_scene)
-        discards = pulse(m, idle & ~settings.enable) & plan.config.never_stall
-        misframed = marks.lost & ~marks.starts_scene | ~self_framed & (marks.ends_line != expected)
+        parting = Signal()
+        m.d.sync += [
+            parting.eq(~self.settings.enable | parting & ~idle),
+            self.closing.eq(expected & (ending | parting) & ~ghost),
+        ]
+        held = self._pace(m, scenes, step, now, parting)
+        misframed = marks.lost | ~self_framed & (marks.ends_line != expected)
+        late = delay(m, now)
+        unsure = adrift(m, late, pulse(m, step & ~ghost), delay(m, marks), settings.counted)
         odd = delay(m, Cat(self.i.p.parity, *(marks[mark] for mark in FRAMING_MARKS)).xor())
+        flushed = pulse(m, self.flush | self.i.valid & marks.starts_scene & ~fresh)
         slipped = miscounted(
-            m,
-            plan,
-            self.o,
-            self.width,
-            idle=idle,
-            counted=settings.counted,
-            flushing=self._flushing,
+            m, plan, self.o, self.width, idle=idle, counted=settings.counted, flushed=flushed
         )
         m.d.sync += self.astray.eq(odd & self.o.valid & ~self.o.p.ghost | scenes.astray | slipped)
         m.d.comb += [
             step.eq((ghost | self.i.valid) & ~held),
             over.eq(scenes.brief | Mux(self_framed, expected, marks.ends_line)),
-            self.i.ready.eq(~ghost & ~held | discards),
+            self.i.ready.eq(~ghost & ~held | idle & self._off),
             now.place.eq(place),
             now.place.address.eq(self.i.p.address),
             now.time.eq(marks.time),
@@ -140,11 +151,12 @@ class Framer(wiring.Component):
             now.wrong.eq(Mux(ghost, scenes.brief, misframed)),
             now.lost.eq(marks.lost & ~ghost),
             now.ghost.eq(ghost),
-            self.o.p.eq(delay(m, now)),
+            self.o.p.eq(late),
+            self.o.p.wrong.eq(late.wrong | unsure),
             self.o.valid.eq(pulse(m, step)),
             scenes.settings.eq(settings),
             scenes.stripe.eq(self.stripe),
-            scenes.beat_waits.eq(self.i.valid),
+            scenes.beat_waits.eq(self.i.valid & ~self._off),
             scenes.line_started.eq(self.o.valid & self.o.p.starts_line),
             scenes.at_start.eq(at_start),
             scenes.fresh.eq(fresh),

@@ -2,28 +2,18 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.fifo import AsyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
-from codec.packets import TIME_COUNTS
 from hdl.config import LANE_BITS
 from hdl.parts.fifo import Fifo
-from hdl.parts.pipeline import delay, pulse, span
+from hdl.parts.pipeline import delay, pulse, span, state
 from hdl.plan import Plan
+from hdl.stages.marks import FRAMING_MARKS, MARKS, beat_layout
 from hdl.stages.tags import ring_beats
 
-# `lost` says that beats before this one found no room.
-MARKS = data.StructLayout(
-    {"ends_line": 1, "starts_scene": 1, "ends_scene": 1, "lost": 1, "time": span(TIME_COUNTS)}
-)
-FRAMING_MARKS = ("ends_line", "starts_scene", "ends_scene")
-_CROSSING_BEATS = 17
-
-
-def beat_layout(plan: Plan) -> data.StructLayout:
-    return data.StructLayout({"data": LANE_BITS * plan.config.lanes, "marks": MARKS})
+_QUEUE_CLOCKS = 3
 
 
 def entry_layout(plan: Plan) -> data.StructLayout:
@@ -31,51 +21,25 @@ def entry_layout(plan: Plan) -> data.StructLayout:
     return data.StructLayout({"marks": MARKS, "parity": 1, "address": span(ring_beats(plan))})
 
 
-def admit(m: Module, source: Any, sink: Any, *, awake: Any, never_stall: bool, domain: str) -> None:
-    """Join two streams of beats. A source that cannot wait loses beats, and the next says so."""
-    m.d.comb += [
-        sink.payload.eq(source.payload),
-        sink.valid.eq(source.valid & awake),
-        source.ready.eq(awake & (sink.ready | never_stall)),
-    ]
-    if never_stall:
-        lost = Signal()
-        m.d[domain] += lost.eq(awake & Mux(source.valid, ~sink.ready, lost))
-        m.d.comb += sink.payload.marks.lost.eq(lost)
-
-
-class Crossing(wiring.Component):
-    """Carries beats from the `sensor` clock domain to `sync`."""
-
-    def __init__(self, plan: Plan) -> None:
-        beats = stream.Signature(beat_layout(plan))
-        super().__init__({"i": In(beats), "o": Out(beats)})
-
-    def elaborate(self, platform: Any) -> Module:
-        m = Module()
-        m.submodules.queue = queue = AsyncFIFOBuffered(
-            width=self.i.payload.shape().size,
-            depth=_CROSSING_BEATS,
-            w_domain="sensor",
-            r_domain="sync",
-        )
-        wiring.connect(m, wiring.flipped(self.i), queue.w_stream)
-        wiring.connect(m, queue.r_stream, wiring.flipped(self.o))
-        return m
-
-
 class Intake(wiring.Component):
     """A beat's data is on `ring_data` one clock after it is taken, for a write in that clock to
-    the `ring_address` of the clock before. With `counted`, the stream's marks are ignored.
+    the `ring_address` of the clock before.
+
+    With `line_starts`, only the next beat shows whether one ends its line. So each is held until
+    then, or until `release` says that no more will come. Otherwise a stray beat would be found out
+    only after its stripe had been sent. `holding` stays high until the beat has reached `o`.
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.queue = Fifo(entry_layout(plan), slack=2)
+        self.queue = Fifo(entry_layout(plan), slack=3)
+        self.holds = Signal()
         super().__init__(
             {
                 "i": In(stream.Signature(beat_layout(plan))),
                 "o": Out(stream.Signature(entry_layout(plan))),
-                "counted": In(1),
+                "line_starts": In(1),
+                "release": In(1),
+                "holding": Out(1),
                 "ring_address": Out(span(ring_beats(plan))),
                 "ring_data": Out(LANE_BITS * plan.config.lanes),
             }
@@ -89,19 +53,28 @@ class Intake(wiring.Component):
         m.d.sync += self.i.ready.eq(~queue.full)
         with m.If(taken):
             m.d.sync += self.ring_address.eq(self.ring_address + 1)
-        entry = Signal(queue.i.payload.shape())
-        m.d.comb += [entry.marks.eq(self.i.payload.marks), entry.address.eq(self.ring_address)]
-        with m.If(self.counted):
-            m.d.comb += [entry.marks[mark].eq(0) for mark in FRAMING_MARKS]
-        with m.Else():
-            # Nobody knows how many lines were lost, so the count starts again in a new scene.
-            marks = self.i.p.marks
-            ends_scene = marks.ends_scene | marks.lost & ~marks.starts_scene
-            m.d.comb += entry.marks.ends_scene.eq(ends_scene)
-            m.d.comb += entry.parity.eq(marks.ends_line ^ marks.starts_scene ^ ends_scene)
+        m.d.comb += self.ring_data.eq(delay(m, self.i.payload.data))
+
+        marks, entry = self.i.p.marks, Signal(queue.i.payload.shape())
         m.d.comb += [
-            queue.i.valid.eq(pulse(m, taken)),
-            queue.i.payload.eq(delay(m, entry)),
-            self.ring_data.eq(delay(m, self.i.payload.data)),
+            entry.marks.eq(marks),
+            entry.parity.eq(Cat(marks[mark] for mark in FRAMING_MARKS).xor()),
+            entry.address.eq(self.ring_address),
         ]
+        newest, arrived, held = delay(m, entry), pulse(m, taken), state(entry.shape())
+        with m.If(arrived):
+            m.d.sync += held.eq(newest)
+        holds = self.holds
+        m.d.sync += holds.eq(self.line_starts & (arrived | holds & ~self.release))
+        m.d.comb += self.holding.eq(pulse(m, holds, _QUEUE_CLOCKS))
+        with m.If(self.line_starts):
+            ends_line = ~arrived | newest.marks.ends_line | newest.marks.starts_scene
+            m.d.comb += [
+                queue.i.valid.eq(holds & (arrived | self.release)),
+                queue.i.p.eq(held),
+                queue.i.p.marks.ends_line.eq(ends_line),
+                queue.i.p.parity.eq(held.parity ^ held.marks.ends_line ^ ends_line),
+            ]
+        with m.Else():
+            m.d.comb += [queue.i.valid.eq(arrived), queue.i.p.eq(newest)]
         return m

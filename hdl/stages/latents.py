@@ -86,7 +86,10 @@ class Latents(wiring.Component):
         if plan.geometry.coded:
             began = pulse(m, goes & first)
             spent = goes & first | began | busy_for(m, began, _CREDIT_CLOCKS)
-            held |= first & ~pulse(m, self.room & ~spent)
+            # A stripe that stopped short has left its room to the next.
+            unfinished, last = Signal(), queue.o.p.closes.any() & exhausts
+            m.d.sync += unfinished.eq(Mux(goes, ~last, unfinished))
+            held |= first & ~(pulse(m, self.room & ~spent) | unfinished)
         if plan.geometry.latents < POSITION_CLOCKS:
             rest = POSITION_CLOCKS - plan.geometry.latents
             held |= busy_for(m, goes & head.last_round & exhausts, rest)

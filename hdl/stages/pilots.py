@@ -71,7 +71,7 @@ class Pilots(wiring.Component):
         else:
             values, clocks = list(self.values), 0
             row, here = tag.place.step, delay(m, wanted.pixel == tag.place.group)
-        keeps = pulse(m, self.i.valid, REPAIR_CLOCKS - 2) & in_line & here
+        keeps = pulse(m, self.i.valid & ~self.i.p.line.blank, REPAIR_CLOCKS - 2) & in_line & here
         return delay(m, Cat(tag.line.slot, row), 2 + clocks), values, pulse(m, keeps, 1 + clocks)
 
     def elaborate(self, platform: Any) -> Module:

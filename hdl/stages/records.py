@@ -84,9 +84,10 @@ class Records(wiring.Component):
         opened = self._turn(m, self.opening.valid, upsets)
         closed = self._turn(m, self.closing.valid, upsets)
         released = self._turn(m, self.release, upsets)
-        # A stripe may open in the clock that closes the one before, but no sooner.
         is_open, opens, closes = opened != closed, self.opening.valid, self.closing.valid
-        upsets.append(pulse(m, Mux(is_open, opens & ~closes, closes)))
+        # A stripe may open in the clock that closes the one before. Only a handover is sooner.
+        too_many = (opened - closed)[1 : len(opened)].any() if plan.hands_over else is_open
+        upsets.append(pulse(m, Mux(closes, ~is_open, opens & too_many)))
         finished = [Signal(name=f"finished_{slot}") for slot in range(plan.slots)]
         for slot, bit in enumerate(finished):
             closing, coded = self.closing, self.data

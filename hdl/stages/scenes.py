@@ -15,7 +15,7 @@ SCENE_SETTINGS = data.StructLayout(
     {"enable": 1, "counted": 1, "width": span(MAX_WIDTH + 1), "scene_lines": span(LINE_COUNTS)}
 )
 # What the bookkeeper says of the stripe in hand. It settles within SETTLE_CLOCKS of a step.
-STRIPE_STATE = data.StructLayout({"open": 1, "good": 1, "said_last": 1, "room": 1})
+STRIPE_STATE = data.StructLayout(dict.fromkeys(("open", "good", "said_last", "room", "owed"), 1))
 SETTLE_CLOCKS = 8
 
 
@@ -25,6 +25,9 @@ class Scenes(wiring.Component):
     It then runs again for each `ghost` line that is needed: one that cuts a line short, one that
     finishes a short stripe, or one that only carries the mark of the end. A ghost that adds no
     data is `brief`: a single step. `last_line` says that SCENE_LINES allows just one more.
+
+    Where the plan `hands_over`, a ghost line is cut short for a waiting scene of the same width.
+    That scene's first line then finishes the stripe that is `owed`.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -52,7 +55,7 @@ class Scenes(wiring.Component):
         settings, stripe, most = self.settings, self.stripe, self._plan.config.width
         allowed = delay(m, (settings.width != 0) & less(settings.width, most + 1))
         width = delay(m, Mux(allowed, delay(m, settings.width), most)[: len(self.width)])
-        unready = delay(m, (width != self.width) | ~settings.enable)
+        unready = delay(m, ((width != self.width) | ~settings.enable) & ~stripe.owed)
 
         # Before each run, the framer's counters and the bookkeeper have time to settle.
         was_busy = Signal(init=1)
@@ -68,8 +71,11 @@ class Scenes(wiring.Component):
             m.d.sync += [self.idle.eq(1), was_busy.eq(1)]
         with m.Elif(settled):
             m.d.sync += [self.running.eq(1), self.ghost.eq(1), self.brief.eq(~adds_data)]
+        if self._plan.hands_over:
+            with m.If(self.ghost & ~self.left & self.beat_waits & ~unready):
+                m.d.sync += self.brief.eq(1)
 
-        takes_width = self.idle & was_busy
+        takes_width = self.idle & was_busy & ~stripe.owed
         with m.If(takes_width):
             m.d.sync += self.width.eq(width)
         impossible = self.running & self.idle | self.brief & ~self.ghost

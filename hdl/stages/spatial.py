@@ -41,7 +41,8 @@ def spatial_clocks(plan: Plan) -> int:
 class Spatial(wiring.Component):
     """Each engine has a multiplier for every tap. A position takes `rounds` of `window_steps`.
 
-    A stripe's final line gives its totals on `o`. No new step starts while `full` is high.
+    A stripe's final line gives its totals on `o`, or else the next line that `carries` them. No
+    new step starts while `full` is high.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -156,10 +157,15 @@ class Spatial(wiring.Component):
             primitives=primitives,
             name="sums",
             ram=ram,
+            earlier=early.position.line.carries if plan.hands_over else None,
         )
 
-        out = self.o.p
-        m.d.comb += self.o.valid.eq(pulse(m, valid & work.last_step & work.position.line.final, 2))
+        out, line = self.o.p, work.position.line
+        gives, slot, bank = line.final, line.slot, line.bank
+        if plan.hands_over:
+            gives, slot = gives | line.carries, (slot - line.carries)[: len(slot)]
+            bank = Mux(line.carries, line.carried_bank, bank)
+        m.d.comb += self.o.valid.eq(pulse(m, valid & work.last_step & gives, 2))
         work = delay(m, work, 2)
         m.d.comb += [
             *(value.eq(total) for value, total in zip(out.values, totals, strict=True)),
@@ -167,7 +173,7 @@ class Spatial(wiring.Component):
             out.last_round.eq(work.last_round),
             out.first_position.eq(work.position.first),
             out.last_position.eq(work.position.last),
-            out.slot.eq(work.position.line.slot),
-            out.bank.eq(work.position.line.bank),
+            out.slot.eq(delay(m, slot, 2)),
+            out.bank.eq(delay(m, bank, 2)),
         ]
         return m

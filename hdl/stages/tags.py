@@ -33,7 +33,10 @@ def ring_beats(plan: Plan) -> int:
 
 
 def line_layout(plan: Plan) -> data.StructLayout:
-    """`final` finishes the stripe. A `blank` line is made up to do so, and adds nothing."""
+    """`final` finishes the stripe. A `blank` line is made up to do so, and adds nothing.
+
+    A line that `carries` brings out the sums of the stripe before, as it starts its own.
+    """
     return data.StructLayout(
         {
             "number": span(plan.geometry.lines),
@@ -42,6 +45,7 @@ def line_layout(plan: Plan) -> data.StructLayout:
             "slot": span(plan.slots),
             "bank": 1,
         }
+        | dict.fromkeys(("carries", "carried_bank") * plan.hands_over, 1)
     )
 
 

@@ -7,7 +7,20 @@ from cocotb.triggers import FallingEdge
 
 from codec.packets import CRC, Flag
 from codec.settings import Settings
-from sim.benches.rig import LINES, PLAN, WIDTH, Rig, bench, content, frames, scene, twin
+from hdl.plan import BACKLOG_BEATS
+from sim.benches.rig import (
+    END,
+    LINES,
+    PLAN,
+    WIDTH,
+    Rig,
+    bench,
+    content,
+    frames,
+    scene,
+    twin,
+    without,
+)
 from sim.scene import read_packets
 
 
@@ -39,11 +52,12 @@ async def keeps_up_with_no_gaps(dut):
 @cocotb.parametrize(to_the_end=[False, True])
 async def blocked_downlink_drops_whole_stripes(dut, to_the_end):
     rig = await start(dut)
-    stripes = 6
+    stripes = PLAN.slots + 4
     counts = scene(stripes * LINES)
     rig.sink.pause = True
     rig.send(frames(counts))
-    await (rig.source.wait() if to_the_end else rig.idle(7 * LINES * PLAN.line_clocks(WIDTH) // 2))
+    blocked = (2 * PLAN.slots + 3) * LINES * PLAN.line_clocks(WIDTH) // 2
+    await (rig.source.wait() if to_the_end else rig.idle(blocked))
     await rig.idle(60)
     rig.sink.pause = False
     packets, expected = intact(await rig.scene_frames()), read_packets(twin(counts))
@@ -61,19 +75,32 @@ async def blocked_downlink_drops_whole_stripes(dut, to_the_end):
 
 
 @bench
-async def too_fast_a_camera_is_flagged(dut):
+async def too_fast_a_camera_loses_lines_but_not_its_place(dut):
     """Lines of two pixels, back to back, are shorter than the core's least line time."""
     rig = await start(dut)
     await rig.apply(Settings(), 2)
-    counts = scene(6 * LINES, width=2)
-    rig.send(frames(counts))
+    held_lines = BACKLOG_BEATS // PLAN.line_beats(2)
+    counts = scene(held_lines + 10 * LINES, width=2)
+    rig.send(frames(counts)[: -2 * LINES])
     await rig.source.wait()
-    await rig.write("command", flush=1)
-    await rig.idle(2 * LINES * PLAN.line_clocks(2))
-    packets = intact([rig.sink.recv_nowait() for _ in range(rig.sink.count())])
+    await rig.idle((held_lines + 8 * LINES) * PLAN.line_clocks(2))
+    for line in frames(counts)[-2 * LINES :]:
+        rig.send([line])
+        await rig.idle(PLAN.line_clocks(2))
+    packets, expected = intact(await rig.scene_frames()), read_packets(twin(counts))
     assert any(Flag.FRAMING in packet.header.flags for packet in packets)
+    assert packets[-1].payload
     for packet in filter(lambda packet: packet.payload, packets):
-        (alone,) = read_packets(twin(counts[packet.header.time :][: packet.header.lines]))
-        assert content(packet)[1] == content(alone)[1]
+        assert content(packet) == content(expected[packet.header.line // LINES])
     assert "overrun" in await rig.events()
-    await rig.check(scene(LINES))
+
+
+@bench
+async def scenes_end_by_the_next_mark_with_no_gaps(dut):
+    rig = await start(dut)
+    scenes = [scene(lines, seed=lines) for lines in (LINES + 1, 2 * LINES - 1, LINES + 1)]
+    for counts in scenes:
+        rig.send(frames(counts) if counts is scenes[-1] else without(END, frames(counts)))
+    for number, counts in enumerate(scenes):
+        assert await rig.receive() == twin(counts, scene=number, sequence=2 * number)
+    assert await rig.events() == {"done"}

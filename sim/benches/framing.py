@@ -2,11 +2,15 @@
 
 import cocotb
 from cocotb.triggers import RisingEdge
+from cocotbext.axi import AxiStreamFrame
 
 from codec.packets import Flag
+from codec.settings import Settings
 from sim.benches.rig import (
+    END,
     LINES,
     PLAN,
+    START,
     WIDTH,
     Rig,
     bench,
@@ -20,7 +24,6 @@ from sim.benches.rig import (
 from sim.scene import read_packets
 
 LINE_BEATS = PLAN.line_beats(WIDTH)
-START, END = 1, 2
 
 
 def misframed(packet):
@@ -118,10 +121,7 @@ async def counted_framing_and_interrupt(dut):
     await rig.write("scene_lines", value=len(counts))
     await rig.write("interrupts", done=1)
     for number in range(2):
-        lines = frames(counts)
-        burst = lines[0]
-        burst.tid = [line.tid for line in lines for _ in line.tdata]
-        burst.tdata = bytearray().join(line.tdata for line in lines)
+        burst = transfer(frames(counts), marked=False)
         burst.tuser = START | END
         rig.send([burst])
         await RisingEdge(dut.irq)
@@ -143,3 +143,56 @@ async def flush_ends_a_short_counted_scene(dut):
     assert [misframed(packet) for packet in read_packets(await rig.receive())] == [(0, 2)]
     rig.send(frames(scene(LINES)))
     assert await rig.receive() == twin(scene(LINES), scene=1, sequence=1)
+
+
+@bench
+async def flush_keeps_its_place_while_the_output_is_blocked(dut):
+    """The old scene's last beats are still queued when the new scene's arrive."""
+    rig = await Rig.start(dut)
+    await rig.apply(Settings(), 3)
+    scenes = [scene(PLAN.slots * LINES + 1, width=3), scene(2, width=3)]
+    rig.sink.pause = True
+    rig.send(without(START | END, frames(scenes[0])))
+    await rig.source.wait()
+    await rig.write("command", flush=1)
+    rig.send(without(START, frames(scenes[1])))
+    await rig.idle(100)
+    rig.sink.pause = False
+    assert await rig.receive() == twin(scenes[0])
+    assert await rig.receive() == twin(scenes[1], scene=1, sequence=PLAN.slots + 1)
+
+
+def transfer(lines, marked):
+    """The lines as one frame, with tuser[0] on each one's first beat if they are `marked`."""
+    return AxiStreamFrame(
+        bytearray().join(line.tdata for line in lines),
+        tid=[line.tid for line in lines for _ in line.tdata],
+        tuser=[marked and at < 2 * PLAN.config.lanes for f in lines for at in range(len(f.tdata))],
+    )
+
+
+@bench
+@cocotb.parametrize(framing=["tlast", "tuser", "starts"])
+async def seven_stray_beats(dut, framing):
+    """COUNTED flags all that follows, by either mark. LINE_STARTS loses just the one stripe."""
+    rig = await Rig.start(dut)
+    await rig.write("control", **{"line_starts" if framing == "starts" else "counted": 1})
+    counts = scene(3 * LINES)
+    lines = without(START | END, frames(counts))
+    # In a stripe's last line, where a late flag would miss it.
+    struck = 2 * LINES - 1 - (framing == "tuser")
+    lines[struck] = cut(lines[struck], LINE_BEATS + 7)
+    rig.send(lines if framing == "tlast" else [transfer(lines, marked=True)])
+    await rig.source.wait()
+    await rig.write("command", flush=1)
+    packets, expected = read_packets(await rig.receive()), read_packets(twin(counts))
+    assert packets[0] == expected[0]
+    assert misframed(packets[1]) == (LINES, LINES)
+    if framing == "starts":
+        assert content(packets[2])[1] == content(expected[2])[1]
+    else:
+        assert [misframed(packet)[0] for packet in packets[2:]] == [2 * LINES, 3 * LINES]
+    await rig.write("scene_lines", value=LINES)
+    await rig.write("sequence", value=0)
+    rig.send([transfer(frames(counts[:LINES]), marked=framing == "starts")])
+    assert await rig.receive() == twin(counts[:LINES], scene=1)

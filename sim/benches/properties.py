@@ -65,6 +65,7 @@ def queue_order(queue, slack):
 def intake(plan):
     m = design(intake=(stage := Intake(plan)))
     sound_queue(m, stage.queue)
+    m.d.comb += Assert(stage.queue.level + stage.holds < stage.queue.rows)
     return m
 
 
@@ -106,7 +107,7 @@ def axi_lite(plan):
         valid, ready = getattr(bus, f"{channel}valid"), getattr(bus, f"{channel}ready")
         m.d.comb += [Assume(valid | ~pulse(m, valid & ~ready)), Assert(valid | ~ready)]
     holds_still(m, bus.bvalid, bus.bready, bus.bresp)
-    holds_still(m, bus.rvalid, bus.rready, bus.rdata)
+    holds_still(m, bus.rvalid, bus.rready, Cat(bus.rdata, bus.rresp))
     phases = bus.awready + bus.arready + port.pending + bus.bvalid + bus.rvalid
     m.d.comb += Assert(phases <= 1)
     for taken, working, valid, ready in [

@@ -33,6 +33,7 @@ JOB = pickle.loads(Path(os.environ["RTCS_JOB"]).read_bytes())
 PLAN = JOB["plan"]
 GEOMETRY = PLAN.geometry
 WIDTH, LINES = PLAN.config.width, GEOMETRY.lines
+START, END = 1, 2  # The bits of tuser.
 CLOCK_NS = 10
 SENSOR_CLOCK_NS = JOB.get("sensor_clock_ns", 14)
 
@@ -114,7 +115,11 @@ class Rig:
         self.dut.aresetn.value = 0
         await ClockCycles(self.dut.aclk, clocks)
         self.dut.aresetn.value = 1
-        await ClockCycles(self.input_clock, 12)
+        await self.wake()
+
+    async def wake(self):
+        await ClockCycles(self.dut.aclk, 16)
+        await ClockCycles(self.input_clock, 6)
 
     async def _watch_output(self):
         """No output is X, and a word that waits holds still."""

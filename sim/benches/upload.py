@@ -9,11 +9,13 @@ from cocotbext.axi import AxiResp
 
 from codec.packets import CRC, Flag
 from codec.random_encoder import random_encoder
+from hdl.register_map import ADDRESS_BITS
 from hdl.stages.tags import place_layout
 from hdl.upload import upload_image
 from sim.benches.rig import GEOMETRY, JOB, LINES, PLAN, Rig, bench, content, frames, scene, twin
 from sim.scene import read_packets
 
+OKAY, SLVERR = AxiResp.OKAY, AxiResp.SLVERR
 BUILT, OTHER = PLAN.encoder, random_encoder(GEOMETRY, 7, extreme=True)
 
 
@@ -51,13 +53,24 @@ async def registers_follow_their_map(dut):
         if register.access in ("status", "command") or (name[:3] == "hot" and name != "hot5"):
             continue
         assert await rig.bus.read_dword(register.offset) == register.pack(), name
-        await rig.bus.write_dword(register.offset, 0xFFFFFFFF)
-        ones = register.pack(**{field.name: (1 << field.bits) - 1 for field in register.fields})
+        word = 0xFFFFFFFF - (name == "apid")
+        assert (await rig.bus.write(register.offset, word.to_bytes(4, "little"))).resp == OKAY
+        ones = register.pack(**register.unpack(word))
         writable = register.access in ("setting", "counter")
         assert await rig.bus.read_dword(register.offset) == (ones if writable else register.pack())
-    assert (await rig.bus.write(rig.registers["apid"].offset, b"\0")).resp == AxiResp.SLVERR
-    assert await rig.read("apid") == 0x7FF
-    assert await rig.bus.read_dword(0x7C) == 0
+    for refused in (b"\0", b"\xff\x07\0\0"):  # Less than a word, and the idle APID.
+        assert (await rig.bus.write(rig.registers["apid"].offset, refused)).resp == SLVERR
+        assert await rig.read("apid") == 0x7FE
+
+
+@bench
+async def unmapped_addresses_answer_with_an_error(dut):
+    rig = await Rig.start(dut)
+    mapped = {register.offset for register in rig.registers.values()}
+    for offset in range(0, 1 << ADDRESS_BITS, 4):
+        assert (await rig.bus.read(offset, 4)).resp == (OKAY if offset in mapped else SLVERR)
+        if offset not in mapped:
+            assert (await rig.bus.write(offset, bytes(4))).resp == SLVERR
 
 
 @bench
@@ -143,6 +156,7 @@ async def bad_images_are_refused(dut):
     if PLAN.banks > 1:
         await rig.check(scene(LINES), OTHER)
     else:
+        await rig.reset()
         rig.send(frames(scene(1)))
         await rig.idle(4 * PLAN.line_clocks(PLAN.config.width))
         assert rig.sink.empty()
