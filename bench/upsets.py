@@ -170,7 +170,7 @@ class Trial:
             return "hung"
         if stream == self.sound:
             return "no effect"
-        packets = list(Scanner().feed(stream, ended=True))
+        packets = list(Scanner().feed(stream))
         first_line = (STRUCK_STRIPE + EXCUSED_STRIPES) * self.lines
         late = [packet for packet in packets if packet.header.time >= first_line]
         if late and all(packet.header.flags & (Flag.UPSET | Flag.FRAMING) for packet in late):

@@ -1,6 +1,7 @@
 """A cube as a stream: its counts go through a core, or its twin, and gain their sidecars."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -15,22 +16,30 @@ from codec.settings import Settings
 from codec.sidecar import Sidecars
 from codec.transmit import encode_blocks, whole_stripes
 
+FIRST_LINES = 16  # Most cubes show within these that they have no dead element.
+
 Core = Callable[[Iterable[np.ndarray], Encoder, Settings], Iterable[bytes]]
 
 
 def compress(
-    parts: Iterable[Cube],
+    scene: Cube | Iterable[Cube],
     model: Model,
     settings: Settings,
     *,
     core: Core = encode_blocks,
     advance: Callable[[int], object] | None = None,
 ) -> Iterator[bytes]:
-    """The packets of one scene, given as consecutive parts. `advance` is told of lines read."""
+    """The packets of one scene, whole or in consecutive parts. `advance` is told of lines read."""
+    parts = [scene] if isinstance(scene, Cube) else scene
     admitted = (model.sensor.admit(part, model.geometry) for part in parts)
     first = next(admitted)
     _check_settings(settings, first)
     sidecars = Sidecars(model, settings, first.metadata)
+    dead = None
+    if settings.repair and isinstance(scene, Cube):
+        # A core must take a zero in the first line for a dead element's. Here that is known.
+        dead = _dead_elements(first, model)
+        settings = replace(settings, repair=bool(dead.any()))
 
     def counts() -> Iterator[Block]:
         line, peak, rounded = 0, 0.0, False
@@ -45,7 +54,23 @@ def compress(
         if rounded:
             model.sensor.check_scale(first.name, peak)
 
-    yield from sidecars.merged(core(filled_blocks(counts(), model), model.encoder, settings))
+    filled = filled_blocks(counts(), model)
+    if dead is not None and dead.any():
+        filled = (block * ~dead for block in filled)  # A stand-in must not bring one to life.
+    yield from sidecars.merged(core(filled, model.encoder, settings))
+
+
+def _dead_elements(cube: Cube, model: Model) -> np.ndarray:
+    """[pixel, band]: those that never read anything but zero, between two that do."""
+    alive, measured = np.zeros((2, *cube.shape[1:]), bool)
+    for block in chain([cube.read(0, FIRST_LINES)], (block for _, block in cube.blocks())):
+        made = model.sensor.counts(cube, block, model.geometry)
+        alive |= made.counts.any(axis=0)
+        measured |= True if made.missing is None else ~made.missing.all(axis=0)
+        if alive.any() and (alive == alive[0]).all():  # Whatever is left is a whole dead band.
+            break
+    beside = np.pad(alive | ~measured, ((1, 1), (0, 0)), "reflect")
+    return ~alive & measured & beside[:-2] & beside[2:]
 
 
 def _check_settings(settings: Settings, cube: Cube) -> None:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from codec.bits import WORD_BYTES
+from codec.geometry import Geometry
 from codec.packets import Flag
 from codec.pilots import pilot_words
 
-MAX_NOTES_PER_LINE = 4
 NOTE_FOLLOWS_ANOTHER = 1 << 31  # Lets the ground find the notes from the payload's end.
 
 
@@ -27,12 +27,17 @@ class Payload(NamedTuple):
     dead_runs: tuple[DeadRun, ...]
 
 
+def most_notes(geometry: Geometry) -> int:
+    """In a stripe, when every other band is dead."""
+    return geometry.lines * -(-geometry.bands // 2)
+
+
 def dead_runs(dead: np.ndarray) -> tuple[DeadRun, ...]:
-    """The first few runs in every line of dead[line, band]."""
+    """The runs in every line of dead[line, band]."""
     runs = []
     for line, bands in enumerate(dead):
         edges = np.flatnonzero(np.diff(bands, prepend=False, append=False))
-        for first, stop in edges.reshape(-1, 2)[:MAX_NOTES_PER_LINE].tolist():
+        for first, stop in edges.reshape(-1, 2).tolist():
             runs.append(DeadRun(line, first, stop - 1))
     return tuple(runs)
 

@@ -1,9 +1,10 @@
 """Repair of dead and hot detector elements within a line, and what is noted about the rest.
 
-A zero becomes the mean (rounded down) of its neighbours across track, in the same band, when both
-are above the encoder's floor. Dark water and black borders have a dark neighbour, so they stay.
-A listed hot element always becomes that mean. Neighbours are the raw values. A line's end pixel
-uses its one neighbour twice, and a line one pixel wide is left alone.
+An element counts as dead while it has read zero in every line of the scene so far. Its zero becomes
+the mean (rounded down) of its neighbours across track, in the same band, when both are above the
+encoder's floor. Dark water and black borders have a dark neighbour, so they stay. A listed hot
+element always becomes that mean. Neighbours are the raw values. A line's end pixel uses its one
+neighbour twice, and a line one pixel wide is left alone.
 """
 
 from dataclasses import dataclass
@@ -23,20 +24,31 @@ class Repaired:
     dead: np.ndarray  # [line, band]: zero in every pixel, after repair
 
 
-def repair(counts: np.ndarray, encoder: Encoder, settings: Settings) -> Repaired:
+def still_dead(counts: np.ndarray, dead: np.ndarray | None = None) -> np.ndarray:
+    """[pixel, band]: the elements that count as dead after these lines, if `dead` did before."""
+    dead = counts[0] == 0 if dead is None else dead
+    return dead & ~counts.any(axis=0) if dead.any() else dead
+
+
+def repair(
+    counts: np.ndarray, encoder: Encoder, settings: Settings, dead: np.ndarray | None = None
+) -> Repaired:
+    """`dead` is `still_dead` of the scene's earlier lines, if it has any."""
     top = encoder.geometry.count_range[1]
-    lines, _, bands = counts.shape
-    result = np.empty(counts.shape, np.int32)
-    repaired = np.zeros(lines, np.bool_)
-    highest = np.empty(lines, np.int32)
-    dead = np.empty((lines, bands), np.bool_)
-    floor = encoder.repair_floor if settings.repair else top
-    hot = np.array(settings.hot_elements, np.int64).reshape(-1, 2)
-    # One type for the compiled loop, whether or not the caller's array is a read-only map.
+    lines, width, bands = counts.shape
+    # One type for the compiled loops, whether or not the caller's array is a read-only map.
     raw = np.ascontiguousarray(counts, np.int16 if encoder.geometry.signed else np.uint16).view()
     raw.flags.writeable = False
-    _repair(raw, floor, hot, result, repaired, highest, dead)
-    return Repaired(result, repaired, highest >= (settings.saturation or top), dead)
+    result, repaired = raw.astype(np.int32), np.zeros(lines, np.bool_)
+    if width > 1 and settings.repair and (dead is None or dead.any()):
+        suspects = np.argwhere(raw[0] == 0 if dead is None else dead)
+        _repair_dead(raw, suspects, encoder.repair_floor, result, repaired)
+    for pixel, band in settings.hot_elements:
+        if pixel < width and band < bands and width > 1:
+            neighbours = raw[:, list(_neighbours(pixel, width)), band]
+            result[:, pixel, band], repaired[:] = neighbours.sum(axis=1, dtype=np.int32) >> 1, True
+    saturated = result.reshape(lines, -1).max(axis=1) >= (settings.saturation or top)
+    return Repaired(result, repaired, saturated, _dead_bands(result))
 
 
 @compiled(inline="always")
@@ -45,43 +57,27 @@ def _neighbours(pixel: int, width: int) -> tuple[int, int]:
 
 
 @compiled()
-def _repair(
-    raw: np.ndarray,
-    floor: int,
-    hot: np.ndarray,
-    result: np.ndarray,
-    repaired: np.ndarray,
-    highest: np.ndarray,
-    dead: np.ndarray,
+def _repair_dead(
+    raw: np.ndarray, suspects: np.ndarray, floor: int, result: np.ndarray, repaired: np.ndarray
 ) -> None:
-    lines, width, bands = raw.shape
+    for pixel, band in suspects:
+        before, after = _neighbours(pixel, raw.shape[1])
+        for line in range(len(raw)):
+            if raw[line, pixel, band]:
+                break
+            left, right = raw[line, before, band], raw[line, after, band]
+            if min(left, right) > floor:
+                result[line, pixel, band], repaired[line] = (left + right) >> 1, True
+
+
+@compiled()
+def _dead_bands(counts: np.ndarray) -> np.ndarray:
+    lines, width, bands = counts.shape
+    dead = np.empty((lines, bands), np.bool_)
     for line in range(lines):
-        source, target = raw[line].reshape(-1), result[line].reshape(-1)
-        zeros = False
-        for index in range(len(source)):
-            target[index] = source[index]
-            zeros |= source[index] == 0
-        if zeros and width > 1:
-            changed = False
-            for pixel in range(width):
-                before, after = _neighbours(pixel, width)
-                left, right, own = raw[line, before], raw[line, after], result[line, pixel]
-                for band in range(bands):
-                    isolated = (own[band] == 0) & (min(left[band], right[band]) > floor)
-                    own[band] = (left[band] + right[band]) >> 1 if isolated else own[band]
-                    changed |= isolated
-            repaired[line] = changed
-        for pixel, band in hot:
-            if pixel < width and band < bands and width > 1:
-                before, after = _neighbours(pixel, width)
-                result[line, pixel, band] = (raw[line, before, band] + raw[line, after, band]) >> 1
-                repaired[line] = True
-        most = target[0]
-        for index in range(len(target)):
-            most = max(most, target[index])
-        highest[line] = most
         for band in range(bands):
             pixel = 0
-            while pixel < width and result[line, pixel, band] == 0:
+            while pixel < width and counts[line, pixel, band] == 0:
                 pixel += 1
             dead[line, band] = pixel == width
+    return dead

@@ -35,7 +35,7 @@ class Scanner:
         self._last_end = 0
         self._waiting: list[tuple[int, int]] = []  # A heap of (end, start).
 
-    def feed(self, chunk: bytes, *, ended: bool = False) -> Iterator[Packet]:
+    def feed(self, chunk: bytes) -> Iterator[Packet]:
         """The packets that this chunk completes."""
         del self._buffer[:-_LARGEST_PACKET_BYTES]
         self._buffer += chunk

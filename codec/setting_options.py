@@ -35,7 +35,7 @@ def add_setting_options(parser: ArgumentParser, title: str = "the core's setting
         help=f"at most (default: {MAX_PACKET_BYTES})",
     )
     add("--no-pilots", dest="pilots", action="store_false", help="send no whole spectra")
-    add("--no-repair", dest="repair", action="store_false", help="leave isolated zeros as they are")
+    add("--no-repair", dest="repair", action="store_false", help="leave dead elements at zero")
     add(
         "--hot",
         dest="hot_elements",

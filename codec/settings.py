@@ -23,7 +23,7 @@ class Settings:
     apid: of the stripes' packets. Software puts scene metadata under the next one.
     max_packet_bytes: rounded down to whole 32-bit words.
     scene, sequence: the first scene number and packet sequence count.
-    repair: whether isolated zeros are repaired. Listed hot elements always are.
+    repair: whether dead elements are repaired. Listed hot elements always are.
     hot_elements: (pixel, band) pairs, counted from 0.
     saturation: counts at or above this are flagged. None means the top of the input range.
 

@@ -14,7 +14,7 @@ from codec.packets import Flag, StripeHeader, make_packets
 from codec.payload import pack_notes
 from codec.pilots import PilotSender
 from codec.rate_control import RateControl
-from codec.repair import Repaired, repair
+from codec.repair import Repaired, repair, still_dead
 from codec.settings import Settings
 
 BATCH_VALUES = 1 << 20
@@ -35,8 +35,8 @@ def encode_blocks(
     """
     sender = _Sender(encoder, settings)
 
-    def transform(counts: np.ndarray) -> tuple[Repaired, np.ndarray]:
-        repaired = repair(counts, encoder, settings)
+    def transform(counts: np.ndarray, dead: np.ndarray | None) -> tuple[Repaired, np.ndarray]:
+        repaired = repair(counts, encoder, settings, dead)
         latents = encoder.latents(repaired.counts)
         if encoder.geometry.coded:
             return repaired, latents
@@ -44,8 +44,10 @@ def encode_blocks(
 
     with ThreadPoolExecutor(WORKERS) as pool:
         pending: deque[Future[tuple[Repaired, np.ndarray]]] = deque()
+        dead = None
         for batch in whole_stripes(blocks, encoder.geometry.lines):
-            pending.append(pool.submit(transform, batch))
+            pending.append(pool.submit(transform, batch, dead))
+            dead = still_dead(batch, dead) if settings.repair else None
             if len(pending) > 2 * WORKERS:
                 yield from sender.send(*pending.popleft().result(), ends_scene=False)
         while pending:

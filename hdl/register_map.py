@@ -100,7 +100,7 @@ def _registers(plan: Plan) -> dict[str, Register]:
         "enable": "Take lines. Clearing it ends the scene after the line in hand.",
         "counted": "Frame by WIDTH and SCENE_LINES, not by tlast and tuser.",
         "pilots": "Send pilot spectra. From the next stripe; between scenes if coded.",
-        "repair": "Repair isolated zeros. At once.",
+        "repair": "Repair dead elements. At once.",
         "line_starts": "tuser[0] starts each line. Ignore tlast, tuser[1] and COUNTED.",
     }
     commands = {

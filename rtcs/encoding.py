@@ -52,7 +52,7 @@ def encode_cube(
     """
     opened, loaded = _open_scene(cube, nodata, wavelengths), load_model(model)
     chosen = coded_settings(Settings(**settings), loaded, opened.shape[1], bps, step, opened)
-    return compress([opened], loaded, chosen, advance=advance)
+    return compress(opened, loaded, chosen, advance=advance)
 
 
 def encode_lines(
@@ -103,7 +103,7 @@ def simulate(
         return split_packets(runs[0].stream)
 
     chosen = coded_settings(Settings(**settings), loaded, width, bps, step, opened)
-    stream = b"".join(compress([opened], loaded, chosen, core=core, advance=advance))
+    stream = b"".join(compress(opened, loaded, chosen, core=core, advance=advance))
     return replace(runs[0], stream=stream)
 
 

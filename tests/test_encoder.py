@@ -126,15 +126,22 @@ def test_repair(line, hot, expected):
     assert result.repaired[0] == (line != expected)
 
 
+def test_an_element_that_has_once_read_more_than_zero_is_never_repaired():
+    counts = np.full((5, 5, 1), 100)
+    counts[:, 1, 0], counts[:, 3, 0] = [0, 0, 70, 0, 0], 0
+    result = repair(counts, ENCODER, Settings()).counts
+    assert result[:, 1, 0].tolist() == [100, 100, 70, 0, 0] and (result[:, 3] == 100).all()
+
+
 def test_packets_note_saturation_repair_and_dead_bands():
     counts = np.full((12, 9, 12), 500)
     counts[1, 3, 3] = 65535
-    counts[4, 2, 2] = 0
+    counts[:5, 2, 2] = 0
     counts[9, :, 2:5] = counts[9, :, 11] = 0
     packets = [read_packet(raw) for raw in split_packets(encode_counts(counts, ENCODER))]
     noted = Flag.SATURATED | Flag.REPAIRED | Flag.NOTES | Flag.LAST
     flags = [packet.header.flags & noted for packet in packets]
-    assert flags == [Flag.SATURATED, Flag.REPAIRED, Flag.NOTES | Flag.LAST]
+    assert flags == [Flag.SATURATED | Flag.REPAIRED, Flag.REPAIRED, Flag.NOTES | Flag.LAST]
     runs = split_payload(packets[2].payload, packets[2].header.flags).dead_runs
     assert runs == (DeadRun(1, 2, 4), DeadRun(1, 11, 11))
 

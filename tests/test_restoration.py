@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import rtcs
+from codec.repair import repair
 from quant.data.stripe_effects import KINDS, dead_mask
 from rtcs import Mark
+from tests.scenes import scene
 
 
 def round_trip(cube, model, **settings):
@@ -38,6 +42,36 @@ def test_dead_columns_and_listed_hot_elements_are_repaired(pines, pines_model):
     clean = psnr(cube, round_trip(cube, pines_model)[0])
     assert psnr(cube, round_trip(damaged, pines_model, hot_elements=((70, 30),))[0]) > clean - 0.45
     assert psnr(cube, round_trip(damaged, pines_model, repair=False)[0]) < clean - 3
+
+
+@given(st.integers(0, 999))
+def test_true_zeros_are_left_alone_by_default(model, seed):
+    cube, random = scene(24, 20), np.random.default_rng(seed)
+    cube[random.random(cube.shape) < 0.02] = cube[random.random(cube.shape[:2]) < 0.05] = 0
+    cube[: random.integers(23), random.integers(20)] = 0
+    assert rtcs.encode(cube, model) == rtcs.encode(cube, model, repair=False)
+    # A core, which cannot look ahead, errs only until an element has first read more than zero.
+    changed = repair(cube, model.encoder, rtcs.Settings()).counts != cube
+    assert not (changed & (cube.cumsum(axis=0) > 0)).any()
+
+
+def test_a_dead_column_is_repaired_on_both_sides_of_nodata(pines, pines_model):
+    cube = pines[97:].astype(np.float32)
+    cube[:6, 30:50] = cube[20:24, 35:45] = np.nan
+    damaged = cube.copy()
+    damaged[:, 40] *= 0
+    clean = psnr(cube, round_trip(cube, pines_model)[0])
+    assert psnr(cube, round_trip(damaged, pines_model)[0]) > clean - 0.2
+
+
+@pytest.mark.parametrize("runs", [5, 12, 40])
+def test_any_number_of_runs_of_dead_bands_is_predicted_and_marked(pines, pines_model, runs):
+    cube = pines[97:]
+    dead = np.zeros(cube.shape, bool)
+    dead[..., 3 : 3 + 4 * runs : 4] = True
+    decoded, mask, _ = round_trip(cube * ~dead, pines_model)
+    assert ((mask & Mark.PREDICTED > 0) == dead).all()
+    assert psnr(cube, decoded) > psnr(cube, round_trip(cube, pines_model)[0]) - 0.5
 
 
 def test_a_black_border_stays_black(pines, pines_model):

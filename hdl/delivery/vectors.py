@@ -29,13 +29,23 @@ class Vectors:
     files: dict[str, str]
 
 
-def flawed_scene(geometry: Geometry, lines: int, width: int, seed: int = 0) -> np.ndarray:
-    """Noise that varies in brightness by line, with dead elements, dead bands and saturation."""
+def flawed_scene(
+    geometry: Geometry, lines: int, width: int, seed: int = 0, *, true_zeros: bool = True
+) -> np.ndarray:
+    """Noise that varies in brightness by line, with dead elements, dead bands and saturation.
+
+    Without `true_zeros`, a line's repair does not depend on which earlier lines reached the core.
+    """
     random = np.random.default_rng(seed)
     shape = (lines, width, geometry.bands)
     counts = random.integers(*geometry.count_range, shape) >> random.integers(0, 6, (lines, 1, 1))
-    counts[random.random(shape) < 0.05] = 0
     counts[random.random(shape) < 0.3 / counts[0].size] = geometry.count_range[1]
+    if true_zeros:
+        wakes = random.integers(lines, size=shape[1:]) * (random.random(shape[1:]) < 0.1)
+        counts[(np.arange(lines)[:, None, None] < wakes) | (random.random(shape) < 0.03)] = 0
+    else:
+        counts[counts == 0] = 1
+    counts[:, random.random(shape[1:]) < 0.05] = 0
     dead = random.random((lines, 1, geometry.bands)) < random.choice([0, 0.4], (lines, 1, 1))
     return np.where(dead, 0, counts)
 

@@ -89,6 +89,7 @@ class Bookkeeper(wiring.Component):
                 line.number.eq(Mux(line.final, 0, line.number + 1)),
                 line.final.eq(step.ends_scene & may_end | is_last),
                 line.blank.eq(step.ghost),
+                line.opens_scene.eq(step.starts_scene | line.opens_scene & (bad | ~keep)),
             ]
         with m.If(opens):
             m.d.sync += [keep.eq(room), line.slot.eq(self.next_slot), line.bank.eq(bank)]

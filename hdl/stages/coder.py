@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.geometry import LATENT_BITS
-from codec.payload import MAX_NOTES_PER_LINE
+from codec.payload import most_notes
 from codec.settings import MAX_BUDGET, MAX_STEP
 from hdl.parts.pipeline import span
 from hdl.parts.table import Table
@@ -38,7 +38,7 @@ def stripe_layout(plan: Plan) -> data.StructLayout:
     return data.StructLayout(
         {
             "lines": span(lines + 1),
-            "note_words": span(lines * MAX_NOTES_PER_LINE + 1),
+            "note_words": span(most_notes(plan.geometry) + 1),
             "scene": 8,
         }
     )

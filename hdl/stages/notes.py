@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from codec.payload import MAX_NOTES_PER_LINE
+from codec.payload import most_notes
 from hdl.config import LANE_BITS
 from hdl.parts.pipeline import delay, less, pulse, replica, select, span, state, tree_clocks
 from hdl.parts.ram import RAM_CLOCKS, Ram
@@ -22,7 +22,7 @@ def note_layout(plan: Plan) -> data.StructLayout:
 
 
 def note_address_layout(plan: Plan) -> data.StructLayout:
-    notes = plan.geometry.lines * MAX_NOTES_PER_LINE
+    notes = most_notes(plan.geometry)
     return data.StructLayout({"slot": span(plan.slots), "index": span(notes)})
 
 
@@ -110,9 +110,9 @@ class Notes(wiring.Component):
         scanned, dead = self._scan(m, ends, tag, valid, live)
 
         found, line = state(self.findings.p.shape()), state(tag.line.number.shape())
-        note, band, in_line = state(note_layout(plan)), state(span(plan.geometry.bands)), state(3)
+        note, band = state(note_layout(plan)), state(span(plan.geometry.bands))
         was_dead, launched = pulse(m, dead), pulse(m, ends)
-        noted = pulse(m, was_dead & ~dead & (in_line < MAX_NOTES_PER_LINE))
+        noted = pulse(m, was_dead & ~dead)
         with m.If(scanned):
             m.d.sync += band.eq(band + 1)
         with m.If(dead):
@@ -120,7 +120,7 @@ class Notes(wiring.Component):
             with m.If(~was_dead):
                 m.d.sync += note.first.eq(band)
         with m.If(noted):
-            m.d.sync += [found.part.notes.eq(found.part.notes + 1), in_line.eq(in_line + 1)]
+            m.d.sync += found.part.notes.eq(found.part.notes + 1)
         with m.If(ends):
             m.d.sync += [found.slot.eq(tag.line.slot), line.eq(tag.line.number)]
         with m.If(launched):
@@ -128,7 +128,6 @@ class Notes(wiring.Component):
                 Cat(found.part.saturated, found.part.repaired).eq(flags),
                 note.line.eq(line),
                 band.eq(0),
-                in_line.eq(0),
             ]
             with m.If(line == 0):
                 m.d.sync += found.part.notes.eq(0)

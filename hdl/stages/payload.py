@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from codec.payload import MAX_NOTES_PER_LINE, NOTE_FOLLOWS_ANOTHER
+from codec.payload import NOTE_FOLLOWS_ANOTHER, most_notes
 from codec.pilots import MAX_WORDS
 from hdl.parts.pipeline import delay, pulse, span, state
 from hdl.parts.ram import RAM_CLOCKS, SpreadRam
@@ -28,7 +28,7 @@ def payload_ports(plan: Plan) -> wiring.Signature:
     gives a `word` PAYLOAD_CLOCKS later, and none may follow two clocks of `starved`. `finish` ends
     the stripe, and must wait while `busy`.
     """
-    most = plan.data_words + MAX_WORDS + plan.geometry.lines * MAX_NOTES_PER_LINE
+    most = plan.data_words + MAX_WORDS + most_notes(plan.geometry)
     return wiring.Signature(
         {name: Out(1) for name in ("with_pilots", "start", "read", "finish")}
         | {name: In(1) for name in ("begins_pilot", "starved", "busy")}

@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.packets import LINE_COUNTS, TIME_COUNTS
-from codec.payload import MAX_NOTES_PER_LINE
+from codec.payload import most_notes
 from codec.settings import SCENES
 from hdl.parts.pipeline import choose, delay, pulse, span, watch
 from hdl.parts.ram import Ram
@@ -29,7 +29,7 @@ def record_layout(plan: Plan) -> data.StructLayout:
             "dropped": 1,
         },
         "closing": {"last_line": span(lines), "last": 1, "framing": 1, "empty": 1, "has_pilot": 1},
-        "findings": {"notes": span(lines * MAX_NOTES_PER_LINE + 1), "saturated": 1, "repaired": 1},
+        "findings": {"notes": span(most_notes(plan.geometry) + 1), "saturated": 1, "repaired": 1},
         "data": {"words": span(plan.data_words + 1), "truncated": 1},
     }
     return data.StructLayout({name: data.StructLayout(part) for name, part in parts.items()})

@@ -1,4 +1,4 @@
-"""codec.repair, a beat at a time: isolated zeros and listed hot elements become a mean."""
+"""codec.repair, a beat at a time: dead elements and listed hot ones become a mean."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from hdl.config import LANE_BITS
-from hdl.parts.pipeline import delay, less, replica, span, state
-from hdl.parts.ram import LANE_RAM_CLOCKS, lane_ram
+from hdl.parts.pipeline import delay, less, pulse, replica, span, state
+from hdl.parts.ram import LANE_RAM_CLOCKS, RAM_CLOCKS, Ram, lane_ram
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import Plan
 from hdl.stages.hot_list import HOT_ELEMENT, LISTED_CLOCKS, listed_lanes
@@ -88,6 +88,28 @@ class Repair(wiring.Component):
             for lane in lanes
         ]
 
+    def _dead(self, m: Module, zeros: Value) -> Value:
+        """Which lanes' elements have read zero in every line so far, a clock after their `zeros`.
+
+        `zeros` follow the tag by _GATHER_CLOCKS. A bit for each element holds the lines before.
+        """
+        plan, tag, valid = self._plan, self.i.p, self.i.valid
+        beats = plan.line_beats(plan.config.width)
+        m.submodules.dead = history = Ram(len(zeros), beats, plan.config.primitives)
+        beat = state(span(beats))
+        with m.If(valid):
+            m.d.sync += beat.eq(Mux(tag.place.first_group & tag.place.first_step, 0, beat + 1))
+        address = delay(m, beat, _GATHER_CLOCKS - RAM_CLOCKS - 2)
+        before = delay(m, history.read_data)
+        first_line = delay(m, tag.line.opens_scene, _GATHER_CLOCKS)
+        dead = delay(m, zeros & (before | first_line.replicate(len(zeros))))
+        written = pulse(m, valid & ~tag.line.blank, _GATHER_CLOCKS + 2)
+        m.d.comb += [
+            history.read_address.eq(address),
+            *history.write(delay(m, address, RAM_CLOCKS + 3), delay(m, dead), written),
+        ]
+        return dead
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         plan, tag = self._plan, self.i.p
@@ -102,12 +124,14 @@ class Repair(wiring.Component):
         listed = delay(m, listed, _GATHER_CLOCKS - LISTED_CLOCKS)
         shared_floor = delay(m, floors.values("repair_floor")[0])
         values, replaced = state(self.values.shape()), state(self.replaced.shape())
-        for lane, (left, own, right) in enumerate(self._neighbours(m)):
+        gathered = self._neighbours(m)
+        dead = self._dead(m, Cat(own == 0 for _, own, _ in gathered))
+        for lane, (left, own, right) in enumerate(gathered):
             if lane % 2 == 0:
                 floor = replica(m, shared_floor)
                 repair_zeros = replica(m, self.repair_zeros)
             mendable = replica(m, allowed[lane])
-            zero = delay(m, (own == 0) & mendable & repair_zeros)
+            zero = dead[lane] & delay(m, mendable & repair_zeros)
             bright = [delay(m, less(floor, neighbour)) for neighbour in (left, right)]
             replace = Signal()
             m.d.comb += replace.eq(zero & Cat(bright).all() | delay(m, listed[lane] & mendable))

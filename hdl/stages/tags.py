@@ -35,13 +35,15 @@ def ring_beats(plan: Plan) -> int:
 def line_layout(plan: Plan) -> data.StructLayout:
     """`final` finishes the stripe. A `blank` line is made up to do so, and adds nothing.
 
-    A line that `carries` brings out the sums of the stripe before, as it starts its own.
+    A line that `carries` brings out the sums of the stripe before, as it starts its own. One that
+    `opens_scene` has no whole line of its scene before it.
     """
     return data.StructLayout(
         {
             "number": span(plan.geometry.lines),
             "final": 1,
             "blank": 1,
+            "opens_scene": 1,
             "slot": span(plan.slots),
             "bank": 1,
         }

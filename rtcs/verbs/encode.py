@@ -1,11 +1,10 @@
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rtcs.verbs.common import add_cube_options, cube_options, given
-
-SETTINGS = ("apid", "scene", "max_packet_bytes", "pilots", "repair", "hot_elements", "saturation")
+from codec.setting_options import add_setting_options, setting_options
+from rtcs.verbs.common import add_cube_options, cube_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,39 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         default="aviris-1pct",
         help="a file or a packaged name (default: %(default)s)",
     )
-    add("--bps", type=float, help="a coded model's bits per value (default: 0.08)")
-    add(
-        "--step",
-        type=float,
-        metavar="COUNTS",
-        help="a coded model's quantiser step, for constant quality",
-    )
     add_cube_options(parser)
-    add = parser.add_argument_group("the core's settings").add_argument
-    add("--apid", type=lambda text: int(text, 0), help="of the packets (default: 256)")
-    add("--scene", type=int, help="the scene's number, 0 to 255 (default: 0)")
-    add(
-        "--packet-bytes",
-        dest="max_packet_bytes",
-        type=int,
-        metavar="N",
-        help="at most (default: 65540)",
-    )
-    add("--no-pilots", dest="pilots", action="store_false", help="send no whole spectra")
-    add("--no-repair", dest="repair", action="store_false", help="leave isolated zeros as they are")
-    add(
-        "--hot",
-        dest="hot_elements",
-        type=_hot,
-        metavar="PIXEL:BAND,...",
-        help="up to 16 elements to repair, counted from 1",
-    )
-    add(
-        "--saturation",
-        type=int,
-        metavar="COUNTS",
-        help="flag values from here up (default: full scale)",
-    )
+    add_setting_options(parser)
 
 
 def run(args: Namespace) -> dict[str, Any]:
@@ -68,7 +36,7 @@ def write_stream(args: Namespace, packets_of: Callable[..., Iterable[bytes]]) ->
 
     cube, model = open_cube(args.cube, **cube_options(args)), load_model(args.model)
     note, cube = position_note(cube), cube.changed(unread_position="")
-    options = given(args, "bps", "step", *SETTINGS)
+    options = setting_options(args)
     with (
         whole_files(args.output, inputs=cube.files + model.files) as (draft,),
         draft.open("wb") as file,
@@ -94,10 +62,3 @@ def describe(result: dict[str, Any]) -> str:
         "{bps:.4f} bps, with {model}"
     ).format(**result)
     return f"{wrote}\n{result['note']}" if "note" in result else wrote
-
-
-def _hot(text: str) -> tuple[tuple[int, int], ...]:
-    pairs = [[number.strip() for number in part.split(":")] for part in text.split(",")]
-    if not all(len(pair) == 2 and all(n.isdecimal() and int(n) for n in pair) for pair in pairs):
-        raise ArgumentTypeError(f"{text!r} is not a list such as 12:40,200:41, counted from 1")
-    return tuple((int(pixel) - 1, int(band) - 1) for pixel, band in pairs)

@@ -44,8 +44,8 @@ def report(value):
     JOB["report"].write_bytes(pickle.dumps(value))
 
 
-def scene(lines, width=WIDTH, seed=0):
-    return flawed_scene(GEOMETRY, lines, width, seed)
+def scene(lines, width=WIDTH, seed=0, true_zeros=False):
+    return flawed_scene(GEOMETRY, lines, width, seed, true_zeros=true_zeros)
 
 
 def twin(counts, encoder=PLAN.encoder, **settings):

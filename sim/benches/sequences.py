@@ -98,7 +98,8 @@ class Flight:
 
     def _send_scene(self, scene, ending, *, marked):
         plan, random, bench = self.plan, self.random, self.bench
-        counts = flawed_scene(plan.geometry, self.lengths[-1], self.width, random.integers(1 << 30))
+        seed = random.integers(1 << 30)
+        counts = flawed_scene(plan.geometry, self.lengths[-1], self.width, seed, true_zeros=False)
         for number, line in enumerate(counts):
             last, time = number == len(counts) - 1, len(self.lines)
             data, marks, times = line_beats(line[None], plan, first_line=time, ends=False)

@@ -13,7 +13,7 @@ SHAPE = (LINES, WIDTH, GEOMETRY.bands)
 @cocotb.parametrize(gaps=[0, 0.4], stalls=[0, 0.95])
 async def gaps_and_stalls(dut, gaps, stalls):
     rig = await Rig.start(dut, gaps=gaps, stalls=stalls)
-    await rig.check(scene(2 * LINES + 1, seed=int(10 * gaps + 100 * stalls)))
+    await rig.check(scene(2 * LINES + 1, seed=int(10 * gaps + 100 * stalls), true_zeros=True))
 
 
 @bench
@@ -51,7 +51,7 @@ async def scenes_back_to_back(dut):
     rig = await Rig.start(dut)
     number, sequence = SCENES - 1, SEQUENCE_COUNTS - 1
     await rig.apply(Settings(scene=number, sequence=sequence), WIDTH)
-    scenes = [scene(lines, seed=lines) for lines in (LINES + 1, 1, LINES)]
+    scenes = [scene(lines, seed=lines, true_zeros=True) for lines in (LINES + 1, 1, LINES)]
     for counts in scenes:
         rig.send(frames(counts))
     for counts in scenes:
