@@ -64,13 +64,14 @@ class Intake(wiring.Component):
         newest, arrived, held = delay(m, entry), pulse(m, taken), state(entry.shape())
         with m.If(arrived):
             m.d.sync += held.eq(newest)
-        holds = self.holds
-        m.d.sync += holds.eq(self.line_starts & (arrived | holds & ~self.release))
+        # A release that was meant for the beat before may last into this one's first clock.
+        holds, release = self.holds, self.release & ~pulse(m, arrived)
+        m.d.sync += holds.eq(self.line_starts & (arrived | holds & ~release))
         m.d.comb += self.holding.eq(pulse(m, holds, _QUEUE_CLOCKS))
         with m.If(self.line_starts):
             ends_line = ~arrived | newest.marks.ends_line | newest.marks.starts_scene
             m.d.comb += [
-                queue.i.valid.eq(holds & (arrived | self.release)),
+                queue.i.valid.eq(holds & (arrived | release)),
                 queue.i.p.eq(held),
                 queue.i.p.marks.ends_line.eq(ends_line),
                 queue.i.p.parity.eq(held.parity ^ held.marks.ends_line ^ ends_line),

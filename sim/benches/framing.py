@@ -196,3 +196,24 @@ async def seven_stray_beats(dut, framing):
     await rig.write("sequence", value=0)
     rig.send([transfer(frames(counts[:LINES]), marked=framing == "starts")])
     assert await rig.receive() == twin(counts[:LINES], scene=1)
+
+
+@bench
+async def line_starts_with_any_gap_between_scenes(dut):
+    """A scene's first beat comes alone, in each clock around the release of the beat before."""
+    rig = await Rig.start(dut)
+    counts = scene(1, width=2)
+    await rig.apply(Settings(), 2)
+    await rig.write("control", line_starts=1)
+    await rig.write("scene_lines", value=1)
+    for number, gap in enumerate(range(12, 24)):
+        rig.send(frames(counts))
+        await rig.source.wait()
+        await rig.idle(gap)
+        (line,) = frames(counts)
+        rig.send([cut(line, 1)])
+        await rig.source.wait()
+        await rig.idle(2)
+        rig.send([AxiStreamFrame(line.tdata[2 * PLAN.config.lanes :], tid=0)])
+        for own in (2 * number, 2 * number + 1):
+            assert await rig.receive() == twin(counts, scene=own, sequence=own)
