@@ -16,7 +16,7 @@ from codec.sensor import Sensor
 from codec.stream_file import read_stream
 from codec.transmit import encode_counts
 from hdl.delivery.vectors import flawed_scene
-from hdl.plan import SCENE_CLOCKS
+from hdl.plan import SCENE_CLOCKS, ceil_div
 from hdl.stimulus import ENDS_LINE, ENDS_SCENE, STARTS_SCENE, Beats, line_beats
 from sim.compiled import Bench
 
@@ -75,9 +75,7 @@ class Flight:
         # A core that waits goes by ENABLE at its framer, so a line must outlast its queue.
         narrowest = 1 if wild and plan.config.never_stall else plan.config.width // 2
         self.width = int(random.integers(narrowest, plan.config.width + 1))
-        self.gap = int(random.choice([0, 0, 3, 20, 60, 300]))
-        if not wild or self.framing == "counted":
-            self.gap += plan.line_clocks(self.width) - plan.line_beats(self.width)
+        slack = int(random.choice([0, 0, 3, 20, 60, 300]))
         # SCENE_LINES is read as a scene starts, so it keeps one value from reset to reset.
         most = int(random.integers(3 * stripe, 6 * stripe))
         self._write("width", value=self.width)
@@ -92,9 +90,18 @@ class Flight:
             ending = random.choice(endings)
             least = 2 * stripe if self.weather == "calm" else 1
             self.lengths.append(most if ending == "scene lines" else random.integers(least, most))
+            self.gap = slack + self._least_gap(int(self.lengths[-1]))
             marked = must_mark or (random.random() < 0.5 and not (wild and by_count))
             self._send_scene(scene, ending, marked=marked)
             must_mark = ending == "next scene"
+
+    def _least_gap(self, lines):
+        """Keeps to the datasheet's rate. Lost beats cannot be counted where there are no marks."""
+        if self.weather == "wild" and self.framing != "counted":
+            return 0
+        plan, width = self.plan, self.width
+        coding = ceil_div(plan.coder_clocks(width) * plan.geometry.stripes(lines), lines)
+        return max(plan.line_clocks(width), coding) - plan.line_beats(width)
 
     def _send_scene(self, scene, ending, *, marked):
         plan, random, bench = self.plan, self.random, self.bench
