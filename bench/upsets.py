@@ -172,8 +172,10 @@ class Trial:
             return "no effect"
         packets = list(Scanner().feed(stream))
         first_line = (STRUCK_STRIPE + EXCUSED_STRIPES) * self.lines
-        late = [packet for packet in packets if packet.header.time >= first_line]
-        if late and all(packet.header.flags & (Flag.UPSET | Flag.FRAMING) for packet in late):
+        late = [p for p in packets if p.payload and p.header.time >= first_line]
+        # The very last packet may be only the mark of the end.
+        warned = any(p.header.flags & (Flag.UPSET | Flag.FRAMING) for p in packets[-2:])
+        if warned and all(Flag.UPSET in packet.header.flags for packet in late):
             return "flagged"
         if not self.is_right(packets, first_line):
             return "unflagged"
