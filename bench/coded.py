@@ -13,7 +13,7 @@ from bench.plots import draw_curves
 from bench.science import rx_detection
 from bench.scoring import Bench, Row, Tables, figures, mean_row, round_trip
 from codec.cubes import Cube
-from codec.model import ModelSource
+from codec.model.file import ModelSource
 
 AVIRIS_RATES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.3)
 ENMAP_RATES = (0.04, 0.08, 0.16, 0.3)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from codec.encoder import Encoder
 from codec.geometry import Geometry
-from codec.model import load_model
+from codec.model.file import load_model
 from codec.output import whole_files
-from codec.random_encoder import random_encoder
 from hdl.build import plan_core
-from hdl.synth import synthesise
+from hdl.synthesis.flow import synthesise
+from sim.random_encoder import random_encoder
 from sim.scene import full_rate_run, steady_rate
 
 RESULTS = Path(__file__).parent / "results/core.json"

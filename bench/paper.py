@@ -12,7 +12,7 @@ import rtcs
 from bench.data import changed, drifted, share_of
 from bench.scoring import Bench, Row, Tables, figures, mean_row, round_trip
 from codec.cubes import Cube
-from codec.model import Model
+from codec.model.file import Model
 from decoder.network.reconstructor import load_reconstructor
 from quant.fit import Fit
 from quant.options import FitOptions

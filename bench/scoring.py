@@ -14,7 +14,7 @@ import rtcs
 from bench.data import Data
 from codec.cubes import Cube
 from codec.metrics import Quality
-from codec.model import ENDING, Model, ModelSource
+from codec.model.file import ENDING, Model, ModelSource
 from quant.fit import Fit
 from quant.options import FitOptions
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import rtcs
 from bench.data import Data
-from codec.model import ENDING, PACKAGED
+from codec.model.file import ENDING, PACKAGED
 
 RECIPES: dict[str, dict[str, Any]] = {
     "aviris-1pct": {"steps": 20000},

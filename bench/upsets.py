@@ -19,19 +19,19 @@ import numpy as np
 from tensorly.datasets import load_indian_pines
 from tqdm import tqdm
 
-from codec.model import DEFAULT_MODEL, load_model
+from codec.downlink.scanner import Scanner
+from codec.encoder.repair import repair
+from codec.model.file import DEFAULT_MODEL, load_model
 from codec.output import whole_files
-from codec.packets import Flag, Packet
-from codec.payload import split_payload
-from codec.pilots import pack_pilot, pilot_place
-from codec.repair import repair
-from codec.scan import Scanner
+from codec.packets.payload import split_payload
+from codec.packets.pilots import pack_pilot, pilot_place
+from codec.packets.space_packet import Flag, Packet
 from codec.settings import SEQUENCE_COUNTS, Settings
 from codec.transmit import encode_counts
 from hdl.build import plan_core
+from hdl.control.register_map import register_map, setting_writes
+from hdl.delivery.stimulus import Beats, line_beats
 from hdl.plan import FRONT_CLOCKS, Plan
-from hdl.register_map import register_map, setting_writes
-from hdl.stimulus import Beats, line_beats
 from hdl.verilog import emit
 from sim.compiled import Bench, CoreHung, compile_cpp, write_cpp
 from sim.scene import read_packets

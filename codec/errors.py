@@ -15,12 +15,8 @@ def check_range(name: str, value: int, least: int, most: int) -> None:
         raise InputError(f"{name} must be a whole number from {least} to {most}, got {value!r}")
 
 
-def check_array(
-    name: str, array: "np.ndarray", shape: tuple[int, ...], least: int, most: int
-) -> None:
-    if array.shape != shape or array.dtype.kind not in "iu":
-        raise InputError(
-            f"{name} must be integers of shape {shape}, got {array.dtype}{array.shape}"
-        )
+def check_array(name: str, array: "np.ndarray", least: int, most: int) -> None:
+    if array.dtype.kind not in "iu":
+        raise InputError(f"{name} must be integers, got {array.dtype}")
     if array.min() < least or array.max() > most:
         raise InputError(f"{name} must lie in {least}..{most}, got {array.min()}..{array.max()}")

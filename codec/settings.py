@@ -27,7 +27,7 @@ class Settings:
     hot_elements: (pixel, band) pairs, counted from 0.
     saturation: counts at or above this are flagged. None means the top of the input range.
 
-    For coded models only (see codec.rate_control):
+    For coded models only (see codec.transmit.rate_control):
     budget: stream bytes per line, in sixteenths.
     finest_step: the quantiser is never finer. With a large budget this gives constant quality.
     """

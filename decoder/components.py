@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from codec.model import Model
-from codec.receive import Received
-from codec.reception import Reception
+from codec.ground.scene import Reception
+from codec.ground.stripe import ReceivedStripe
+from codec.model.file import Model
 from decoder.imputation import Imputer
 from decoder.network.reconstructor import load_reconstructor
 
@@ -35,14 +35,14 @@ class Components:
         per_stripe = geometry.positions(width) * geometry.latents
         self._latents = lru_cache(max(CACHED_LATENTS // per_stripe, 16))(_imputed_latents)
 
-    def take(self, stripe: Received) -> Tensor:
+    def take(self, stripe: ReceivedStripe) -> Tensor:
         """[line, pixel, component]."""
         self._reached = stripe.line
         if stripe.line not in self._made:
             self._make_chunk(stripe)
         return self._made.pop(stripe.line)
 
-    def peek(self, stripe: Received, line: int, pixel: int) -> Tensor:
+    def peek(self, stripe: ReceivedStripe, line: int, pixel: int) -> Tensor:
         """One pixel's. If it will not soon be needed anyway, only its surroundings are decoded."""
         ahead = (stripe.line - self._reached) * self._reception.scene.width
         soon = line in self._lines and 0 <= ahead < MOST_PIXELS_AHEAD
@@ -58,7 +58,7 @@ class Components:
         made = self._run([stripe], slice(first, pixel // geometry.stride + reach + 1))
         return made[line - stripe.line, pixel - first * geometry.stride]
 
-    def _make_chunk(self, inside: Received) -> None:
+    def _make_chunk(self, inside: ReceivedStripe) -> None:
         """Decode the stripes around this one that are in its chunk, and are still wanted."""
         lines = inside.model.geometry.lines
         start = inside.line - inside.line % self._chunk_lines
@@ -71,7 +71,7 @@ class Components:
         self._made |= zip((stripe.line for stripe in stripes), made.split(lines), strict=True)
 
     @torch.inference_mode()
-    def _run(self, stripes: Sequence[Received], positions: slice) -> Tensor:
+    def _run(self, stripes: Sequence[ReceivedStripe], positions: slice) -> Tensor:
         module = load_reconstructor(stripes[0].model)
         context = module.shape.context(module.geometry)
         before = self._reception.neighbours(stripes[0], context, -1)
@@ -83,7 +83,7 @@ class Components:
         return module.components(torch.from_numpy(latents)[None].to(device), steps, keep)[0]
 
 
-def _imputed_latents(stripe: Received) -> np.ndarray:
+def _imputed_latents(stripe: ReceivedStripe) -> np.ndarray:
     latents, model = stripe.latents(), stripe.model
     if stripe.lines == model.geometry.lines and not stripe.dead_runs:
         return latents

@@ -10,10 +10,10 @@ from functools import lru_cache
 import numpy as np
 from scipy import linalg
 
-from codec.compander import ERROR_VARIANCE
+from codec.coding.compander import ERROR_VARIANCE
 from codec.geometry import TAPS
-from codec.model import Model
-from codec.payload import DeadRun
+from codec.model.file import Model
+from codec.packets.payload import DeadRun
 
 REACH = 1
 QUANTISER_VARIANCE = 1 / 8  # Of a step squared: more than 1/12, for the dead zone.

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codec.assembly import Scene
-from codec.library import Library
-from codec.reception import Reception
-from codec.recording import Recording
+from codec.downlink.reassembly import Scene
+from codec.downlink.recording import Recording
+from codec.ground.scene import Reception
+from codec.model.library import Library
 from decoder.components import context_lines
 from decoder.scene import SceneDecoder
 

@@ -10,10 +10,10 @@ import torch
 from codec.cubes import Metadata
 from codec.cubes.cube import BLOCK_VALUES
 from codec.errors import InputError
-from codec.quality_mask import TOTAL_UNITS, dead_bands, mark_totals, overlap, quality_mask
-from codec.receive import Received
-from codec.reception import NOT_RECEIVED, LostLines, Reception
-from codec.sidecar import nodata_mask, scene_metadata
+from codec.ground.quality_mask import TOTAL_UNITS, dead_bands, mark_totals, overlap, quality_mask
+from codec.ground.scene import NOT_RECEIVED, LostLines, Reception
+from codec.ground.sidecars import nodata_mask, scene_metadata
+from codec.ground.stripe import ReceivedStripe
 from decoder.components import Components
 from decoder.network.reconstructor import load_reconstructor
 from decoder.pilots.corrector import PilotCorrector
@@ -174,7 +174,7 @@ class SceneDecoder:
 
     @torch.inference_mode()
     def _expand(
-        self, stripe: Received, own: slice, values: np.ndarray, components: Components
+        self, stripe: ReceivedStripe, own: slice, values: np.ndarray, components: Components
     ) -> None:
         model, sensor = stripe.model, stripe.model.sensor
         expansion = load_reconstructor(model).expansion

@@ -92,7 +92,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def core_options(args: argparse.Namespace) -> tuple["Encoder", dict[str, Any]]:
     """The encoder, and the keywords for `plan_build`, that a command line asks for."""
-    from codec.model import DEFAULT_MODEL, load_model
+    from codec.model.file import DEFAULT_MODEL, load_model
 
     if args.line_rate is not None and args.clock is None:
         raise InputError("--line-rate needs the core's clock; add --clock MHZ")
@@ -143,7 +143,7 @@ def plan_build(encoder: "Encoder", **options: Any) -> "Plan":
 
     `hot_elements` is the length of the hot list if it is a number, and `hot` is then its content.
     """
-    from codec.budget import with_rate
+    from codec.transmit.budget import with_rate
 
     hot = options.pop("hot", None)
     if not isinstance(options.get("hot_elements", 0), int):

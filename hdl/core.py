@@ -9,15 +9,15 @@ from amaranth.lib.wiring import In, Out
 from hdl.control.axi_lite import AXI_LITE, AxiLite
 from hdl.control.loader import Loader
 from hdl.control.recovery import Recovery
+from hdl.control.register_map import register_map
 from hdl.control.registers import Registers
 from hdl.datapath import Datapath
+from hdl.input.marks import beat_layout
+from hdl.output.packetiser import OUTPUT_WORD, PACKETISER_CLOCKS
 from hdl.parts.fifo import Fifo
 from hdl.parts.pipeline import delay, pulse, replica, state
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import Plan
-from hdl.register_map import register_map
-from hdl.stages.marks import beat_layout
-from hdl.stages.packetiser import OUTPUT_WORD, PACKETISER_CLOCKS
 
 RESET_CLOCKS = 2  # From `reset` to the registers that it resets.
 
@@ -67,7 +67,7 @@ class Core(wiring.Component):
             framer.width.eq(registers.width),
             framer.scene_lines.eq(registers.scene_lines),
             self.flush.eq(pulse(m, registers.command.flush)),
-            path.bookkeeper.next_scene.eq(registers.scene),
+            path.allocator.next_scene.eq(registers.scene),
             path.repair.repair_zeros.eq(control.repair),
             path.repair.hot.eq(Cat(hot)),
             path.notes.saturation.eq(registers.saturation),
@@ -104,53 +104,58 @@ class Core(wiring.Component):
             loader.word.eq(registers.upload),
             loader.word_written.eq(registers.upload_written),
             loader.word_taken.eq(registers.read_back_taken),
-            loader.idle.eq(path.records.idle),
-            loader.oldest_bank.eq(path.records.oldest.opening.bank),
+            loader.idle.eq(path.descriptors.idle),
+            loader.oldest_bank.eq(path.descriptors.oldest.opening.bank),
             registers.read_back.eq(loader.read_back),
             self._bus.wait.eq(loader.working),
-            path.bookkeeper.bank.eq(loader.bank),
-            path.bookkeeper.room.eq(path.records.room & loader.loaded),
+            path.allocator.bank.eq(loader.bank),
+            path.allocator.room.eq(path.descriptors.room & loader.loaded),
         ]
 
     def _recover(self, m: Module, restarting: Value) -> Value:
         """Gives a pulse that follows each restart, also one that an upset in the reset made."""
         path, recovery, enable = self.path, self._recovery, self._registers.control.enable
         beat_waits = path.intake.o.valid & enable & self._loader.loaded
-        upsets = path.records.astray, path.framer.astray, path.bookkeeper.astray, path.coder.upset
+        upsets = (
+            path.descriptors.inconsistent,
+            path.framer.inconsistent,
+            path.allocator.inconsistent,
+            path.coder.upset,
+        )
         restarted = pulse(m, restarting, RESET_CLOCKS + 2)
         m.d.comb += [
-            recovery.waiting.eq(path.records.waiting | pulse(m, beat_waits)),
+            recovery.waiting.eq(path.descriptors.waiting | pulse(m, beat_waits)),
             recovery.progress.eq(path.framer.o.valid | self.o.valid),
-            recovery.astray.eq(Cat(pulse(m, upset) for upset in upsets).any()),
+            recovery.inconsistent.eq(Cat(pulse(m, upset) for upset in upsets).any()),
             recovery.between_stripes.eq(path.packetiser.idle),
             path.packetiser.halt.eq(recovery.halt),
-            path.bookkeeper.restarted.eq(restarted),
+            path.allocator.restarted.eq(restarted),
         ]
         return restarted
 
     def _report(self, m: Module, restarted: Value, wiped: Value) -> None:
         path, registers, loader = self.path, self._registers, self._loader
-        keeper, raised, status = path.bookkeeper, registers.raised, registers.status
+        allocator, raised, status = path.allocator, registers.raised, registers.status
         # With no marks in the stream, a restart cannot find its place again.
         lost = restarted & path.framer.settings.counted
         m.d.comb += [
             raised.done.eq(pulse(m, self.o.valid & self.o.ready & self.o.p.ends_scene)),
-            raised.dropped.eq(keeper.dropped),
-            raised.framing.eq(keeper.framing),
-            raised.overrun.eq(keeper.overrun),
+            raised.dropped.eq(allocator.dropped),
+            raised.framing.eq(allocator.framing),
+            raised.overrun.eq(allocator.overrun),
             raised.upset.eq(lost | wiped | registers.upset | loader.upset),
             raised.restart.eq(restarted),
             raised.uploaded.eq(loader.uploaded),
             raised.refused.eq(loader.refused),
             status.scene_open.eq(delay(m, path.framer.scene_open)),
-            status.busy.eq(delay(m, ~path.records.idle | self.o.valid)),
+            status.busy.eq(delay(m, ~path.descriptors.idle | self.o.valid)),
             status.loader_busy.eq(loader.busy),
             status.no_model.eq(~loader.loaded),
-            registers.scene_up.eq(keeper.scene_started),
+            registers.scene_up.eq(allocator.scene_started),
             registers.sequence_up.eq(path.packetiser.sent),
             registers.stripes_up.eq(path.packetiser.release),
-            registers.dropped_up.eq(keeper.dropped),
-            registers.misframed_up.eq(keeper.framing),
+            registers.dropped_up.eq(allocator.dropped),
+            registers.misframed_up.eq(allocator.framing),
             self.irq.eq(registers.irq),
         ]
 

@@ -5,32 +5,32 @@ from typing import Any
 from amaranth.hdl import Module
 from amaranth.lib import wiring
 
+from hdl.coders.coder import Coder
+from hdl.coders.fixed import FixedCoder
+from hdl.input.backlog import Backlog
+from hdl.input.framer import Framer
+from hdl.input.intake import Intake
+from hdl.input.marks import Marker
+from hdl.input.slot_allocator import SlotAllocator
+from hdl.output.descriptors import Descriptors
+from hdl.output.notes import Notes
+from hdl.output.packetiser import Packetiser
+from hdl.output.payload import Payload
+from hdl.output.pilots import Pilots
 from hdl.parts.pipeline import delay, pulse
 from hdl.plan import Plan
-from hdl.stages.backlog import Backlog
-from hdl.stages.bookkeeper import Bookkeeper
-from hdl.stages.coder import Coder
-from hdl.stages.fixed_coder import FixedCoder
-from hdl.stages.framer import Framer
-from hdl.stages.intake import Intake
-from hdl.stages.latents import Latents
-from hdl.stages.lookahead import Lookahead
-from hdl.stages.marks import Marker
-from hdl.stages.notes import Notes
-from hdl.stages.packetiser import Packetiser
-from hdl.stages.payload import Payload
-from hdl.stages.pilots import Pilots
-from hdl.stages.records import Records
-from hdl.stages.repair import Repair
-from hdl.stages.spatial import Spatial
-from hdl.stages.spectral import Bypass, SpectralBip
-from hdl.stages.spectral_bil import SpectralBil
-from hdl.stages.window import Window
+from hdl.transform.latents import Latents
+from hdl.transform.lookahead import Lookahead
+from hdl.transform.repair import Repair
+from hdl.transform.spatial import Spatial
+from hdl.transform.spectral import Bypass, SpectralBip
+from hdl.transform.spectral_bil import SpectralBil
+from hdl.transform.window import Window
 
 
 def _coder(plan: Plan) -> Coder:
     if plan.geometry.coded:
-        from hdl.coded.coder import CodedCoder
+        from hdl.coders.coded.coder import CodedCoder
 
         return CodedCoder(plan)
     return FixedCoder(plan)
@@ -54,8 +54,8 @@ class Datapath:
             self.backlog = Backlog(plan)
         self.intake = Intake(plan)
         self.framer = Framer(plan)
-        self.bookkeeper = Bookkeeper(plan)
-        self.records = Records(plan)
+        self.allocator = SlotAllocator(plan)
+        self.descriptors = Descriptors(plan)
         self.lookahead = Lookahead(plan)
         self.repair = Repair(plan)
         self.notes = Notes(plan)
@@ -93,24 +93,29 @@ class Datapath:
         ]
 
     def _join_input(self, m: Module) -> None:
-        intake, framer, keeper, records = self.intake, self.framer, self.bookkeeper, self.records
+        intake, framer, allocator, descriptors = (
+            self.intake,
+            self.framer,
+            self.allocator,
+            self.descriptors,
+        )
         repair, notes, pilots = self.repair, self.notes, self.pilots
         _join(m, intake.o, framer.i)
-        _join(m, framer.o, keeper.i)
-        _join(m, keeper.o, self.lookahead.i)
-        _join(m, keeper.opening, records.opening)
-        _join(m, keeper.closing, records.closing)
+        _join(m, framer.o, allocator.i)
+        _join(m, allocator.o, self.lookahead.i)
+        _join(m, allocator.opening, descriptors.opening)
+        _join(m, allocator.closing, descriptors.closing)
         _join(m, self.lookahead.o, repair.i, notes.i, pilots.i, self.spectral.i)
-        _join(m, notes.findings, records.findings)
+        _join(m, notes.findings, descriptors.findings)
         m.d.comb += [
-            framer.stripe.eq(keeper.stripe),
-            keeper.width.eq(framer.width),
-            keeper.next_slot.eq(records.next_slot),
+            framer.stripe.eq(allocator.stripe),
+            allocator.width.eq(framer.width),
+            allocator.next_slot.eq(descriptors.next_slot),
             repair.ring_address.eq(intake.ring_address),
             repair.ring_data.eq(intake.ring_data),
             *(stage.values.eq(repair.values) for stage in (notes, pilots, self.spectral)),
             notes.replaced.eq(repair.replaced),
-            pilots.places.eq(keeper.pilot_places),
+            pilots.places.eq(allocator.pilot_places),
         ]
 
     def _join_layers(self, m: Module) -> None:
@@ -125,25 +130,25 @@ class Datapath:
             spectral.crowded.eq(window.crowded),
             spatial.full.eq(latents.full),
             latents.scanning.eq(self.notes.scanning),
-            self.records.other_slot.eq(latents.record_slot),
-            latents.record.eq(self.records.other),
+            self.descriptors.other_slot.eq(latents.descriptor_slot),
+            latents.descriptor.eq(self.descriptors.other),
             latents.room.eq(coder.room),
             coder.stripe.eq(latents.stripe),
         ]
 
     def _join_output(self, m: Module) -> None:
         coder, payload, packetiser = self.coder, self.payload, self.packetiser
-        records, notes, pilots = self.records, self.notes, self.pilots
+        descriptors, notes, pilots = self.descriptors, self.notes, self.pilots
         _join(m, coder.o, payload.i)
-        _join(m, payload.data, records.data)
+        _join(m, payload.data, descriptors.data)
         wiring.connect(m, packetiser.payload, payload.port)
-        slot = delay(m, records.oldest_slot)
+        slot = delay(m, descriptors.oldest_slot)
         m.d.comb += [
             payload.coded_slot.eq(coder.slot),
             payload.end.eq(coder.end),
             payload.truncated.eq(coder.truncated),
             payload.slot.eq(slot),
-            payload.record.eq(records.oldest),
+            payload.descriptor.eq(descriptors.oldest),
             notes.note_address.eq(payload.note_address),
             payload.note.eq(notes.note),
             pilots.begin.eq(payload.pilot_begin),
@@ -152,7 +157,7 @@ class Datapath:
             payload.pilot_busy.eq(pilots.busy),
             payload.pilot_made.eq(pilots.made),
             payload.pilot_word.eq(pilots.word),
-            packetiser.record.eq(records.oldest),
-            packetiser.complete.eq(records.complete),
-            records.release.eq(packetiser.release),
+            packetiser.descriptor.eq(descriptors.oldest),
+            packetiser.complete.eq(descriptors.complete),
+            descriptors.release.eq(packetiser.release),
         ]

@@ -3,8 +3,9 @@
 import zlib
 from dataclasses import astuple, dataclass, field
 
-from codec.compander import fixed_words
-from codec.encoder import MANTISSA_RANGE, Encoder
+from codec.coding.compander import fixed_words
+from codec.encoder import Encoder
+from codec.encoder.tables import MANTISSA_RANGE
 from codec.errors import InputError
 from codec.geometry import TAPS, Geometry
 from codec.settings import Settings
@@ -164,7 +165,7 @@ class Plan:
     def data_words(self) -> int:
         """The most data that a stripe can make, whatever its weights and input."""
         if self.geometry.coded:
-            from codec.rate_control import most_words
+            from codec.coding.entropy import most_words
 
             return most_words(self.positions * self.geometry.latents)
         widest = self.encoder.tensors["mantissa_bits"].clip(MANTISSA_RANGE[1])
@@ -179,7 +180,7 @@ class Plan:
         """The coder's time for one stripe."""
         positions = self.geometry.positions(width)
         if self.geometry.coded:
-            from hdl.coded.coder import stripe_clocks
+            from hdl.coders.coded.coder import stripe_clocks
 
             return stripe_clocks(self.geometry.latents, positions)
         return positions * max(self.geometry.latents, POSITION_CLOCKS)

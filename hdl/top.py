@@ -9,10 +9,10 @@ from amaranth.lib.wiring import In, Out
 from hdl.config import LANE_BITS
 from hdl.control.axi_lite import AXI_LITE
 from hdl.core import RESET_CLOCKS, Core
+from hdl.input.crossing import Crossing
+from hdl.input.marks import MARKS
 from hdl.parts.pipeline import delay
 from hdl.plan import Plan
-from hdl.stages.crossing import Crossing
-from hdl.stages.marks import MARKS
 
 _HELD_LOW_IN_RESET = ("awready", "wready", "bvalid", "arready", "rvalid")
 # However short a reset is, it is held until the registers that have none hold nothing from before.

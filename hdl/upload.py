@@ -5,10 +5,11 @@ from dataclasses import astuple
 
 import numpy as np
 
-from codec.bits import WORD_BYTES
-from codec.encoder import IDENTITY_BITS, Encoder
+from codec.coding.bits import WORD_BYTES
+from codec.encoder import Encoder
+from codec.encoder.tables import IDENTITY_BITS
 from codec.geometry import Geometry
-from codec.packets import CRC
+from codec.packets.space_packet import CRC
 
 # The tables in the image's order, each with the tensors that make up one of its entries.
 TABLES = {

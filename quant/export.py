@@ -13,10 +13,10 @@ import torch
 from brevitas.export import export_qonnx
 from torch import Tensor, nn
 
-from codec.convolution import Convolution
 from codec.encoder import Encoder
+from codec.encoder.convolution import Convolution
 from codec.geometry import signed_range
-from codec.model import Model
+from codec.model.file import Model
 from decoder.network.reconstructor import build_reconstructor
 from quant.train.qat import QuantEncoder
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from codec.cubes import Cube
 from codec.errors import InputError
-from codec.model import Model
+from codec.model.file import Model
 from decoder.network.reconstructor import Reconstructor, build_reconstructor
-from quant.calibration import calibrate
 from quant.data.augment import draw_crops
+from quant.data.calibration import calibrate
 from quant.data.samples import Samples
 from quant.data.statistics import STATISTICS_PIXELS, measure_statistics
 from quant.options import FitOptions

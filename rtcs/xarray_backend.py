@@ -25,7 +25,7 @@ def _open(
 ) -> "SceneDecoder":
     """Each process reads a stream once. `stamp` tells a rewritten file from the old one."""
     # xarray imports every backend to open any file, so PyTorch must wait until here.
-    from rtcs.decoding import open_stream, single
+    from rtcs.api.decoding import open_stream, single
 
     return single(open_stream(path, model, scene=scene))
 

@@ -18,9 +18,9 @@ import platformdirs
 
 from codec.errors import InputError
 from codec.output import whole_files
+from hdl.control.register_map import register_map
+from hdl.delivery.stimulus import Beats
 from hdl.plan import FRONT_CLOCKS, Plan
-from hdl.register_map import register_map
-from hdl.stimulus import Beats
 from hdl.tools import ToolError, tool_versions, yosys
 
 DRIVER = Path(__file__).with_name("driver.cpp")
@@ -67,7 +67,7 @@ def _cache_key(plan: Plan) -> str:
     for name in sorted(plan.encoder.tensors):
         digest.update(plan.encoder.tensors[name].astype("<i4").tobytes())
     root = Path(__file__).parent.parent
-    sources = [*root.glob("hdl/**/*.py"), *root.glob("codec/*.py"), Path(__file__), DRIVER]
+    sources = [*root.glob("hdl/**/*.py"), *root.glob("codec/**/*.py"), Path(__file__), DRIVER]
     for source in sorted(sources):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:24]

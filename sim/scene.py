@@ -8,13 +8,13 @@ import numpy as np
 from codec.encoder import Encoder
 from codec.errors import InputError
 from codec.geometry import Geometry
-from codec.packets import Packet, Segment, read_packet, split_packets
+from codec.packets.space_packet import Packet, Segment, read_packet, split_packets
 from codec.settings import Settings
 from codec.transmit import encode_counts
 from hdl.config import DEFAULT_WIDTH, CoreConfig, Order, default_lanes
+from hdl.control.register_map import setting_writes
+from hdl.delivery.stimulus import line_beats
 from hdl.plan import FRONT_CLOCKS, Plan
-from hdl.register_map import setting_writes
-from hdl.stimulus import line_beats
 from sim.compiled import Bench, library
 
 _STEADY_STRIPES = 4
@@ -118,7 +118,9 @@ def full_rate_run(encoder: Encoder, config: CoreConfig) -> Simulation:
     )
     run = run_scene(Bench(plan, library(plan)), [counts], Settings(), config.width)
     if run.stream != encode_counts(counts, encoder):
-        raise RuntimeError(f"{plan.name} differs from its integer twin, so its rate means nothing")
+        raise RuntimeError(
+            f"{plan.name} differs from its bit-true model, so its rate means nothing"
+        )
     return run
 
 

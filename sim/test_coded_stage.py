@@ -1,20 +1,21 @@
-"""The coded stage's Verilog against codec.rate_control."""
+"""The coded stage's Verilog against codec.transmit.rate_control."""
 
 import numpy as np
 import pytest
 
-from codec.encoder import CONTEXTS, Encoder
-from codec.entropy import Tables
+from codec.coding.entropy import Tables
+from codec.encoder import Encoder
+from codec.encoder.tables import CONTEXTS
 from codec.geometry import LATENT_BITS, Geometry, signed_range
-from codec.random_encoder import random_encoder
-from codec.rate_control import CREDIT_LINES, RateControl
 from codec.settings import MAX_BUDGET, MAX_STEP, Settings
-from hdl.coded.coder import stripe_clocks
-from hdl.coded.store import summary_layout
+from codec.transmit.rate_control import CREDIT_LINES, RateControl
+from hdl.coders.coded.coder import stripe_clocks
+from hdl.coders.coded.store import summary_layout
 from hdl.config import CoreConfig
 from hdl.plan import Plan
 from hdl.upload import TABLES
 from sim.benches.coded_stage import Bench, Fault, Stripe
+from sim.random_encoder import random_encoder
 
 LEAST, MOST = signed_range(LATENT_BITS)
 

@@ -5,9 +5,9 @@ from functools import cache
 import pytest
 
 from codec.geometry import Geometry
-from codec.random_encoder import random_encoder
 from hdl.build import plan_core
 from sim.benches.runner import Core
+from sim.random_encoder import random_encoder
 
 # No size divides another, and each core makes enough data in a stripe to carry pilots.
 FACTORED = Geometry(bands=10, components=3, latents=11)

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from amaranth.hdl import Signal
 
-import hdl.stages.latents
-import hdl.stages.spectral
+import hdl.transform.latents
+import hdl.transform.spectral
 from codec.encoder import Encoder
 from codec.geometry import Geometry
-from codec.random_encoder import random_encoder
 from codec.settings import Settings
 from hdl.build import plan_core
-from hdl.stages.marks import Marker
+from hdl.input.marks import Marker
 from sim.benches.runner import BenchFailed, Core
+from sim.random_encoder import random_encoder
 
 GEOMETRY = Geometry(bands=2, components=2, latents=2, lines=1, signed=True)
 SCENE = {"counts": np.random.default_rng(0).integers(-9, 10, (2, 24, 2)), "settings": Settings()}
@@ -70,7 +70,7 @@ def test_one_wrong_weight(sound, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "stage", [hdl.stages.spectral, hdl.stages.latents], ids=["spectral", "spatial"]
+    "stage", [hdl.transform.spectral, hdl.transform.latents], ids=["spectral", "spatial"]
 )
 def test_ties_rounded_down(tmp_path, monkeypatch, stage):
     sound = stage.requantise

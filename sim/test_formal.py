@@ -9,10 +9,10 @@ import pytest
 from amaranth.back import rtlil
 
 from codec.geometry import Geometry
-from codec.random_encoder import random_encoder
 from hdl.build import plan_core
 from hdl.parts.fifo import DeepFifo, Fifo
 from sim.benches import properties
+from sim.random_encoder import random_encoder
 
 PLAN = plan_core(random_encoder(Geometry(bands=172, components=7, latents=27)), lanes=8)
 SCRIPT = """

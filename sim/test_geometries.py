@@ -1,4 +1,4 @@
-"""Cores of any geometry, with any weights, equal the integer twin.
+"""Cores of any geometry, with any weights, equal the bit-true model.
 
 RTCS_GEOMETRIES sets how many random ones are tried.
 """
@@ -11,12 +11,12 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
 from codec.geometry import Geometry
-from codec.random_encoder import random_encoder
 from codec.settings import Settings
 from hdl.build import plan_core
 from hdl.config import MAX_LANES
 from hdl.delivery.vectors import flawed_scene
 from sim.benches.plain import check_scene
+from sim.random_encoder import random_encoder
 
 EXAMPLES = int(os.environ.get("RTCS_GEOMETRIES", 5))
 LEAST = {"bands": 1, "components": 1, "latents": 1, "lines": 1, "stride": 2, "pad": 0, "bits": 8}

@@ -9,10 +9,10 @@ import re
 import pytest
 
 from codec.geometry import Geometry
-from codec.random_encoder import random_encoder
 from hdl.build import plan_core
 from hdl.verilog import emit
 from sim.benches.runner import Core
+from sim.random_encoder import random_encoder
 
 TRIALS = int(os.environ.get("RTCS_POWER_UPS", 1))
 SMALL = {"bands": 5, "components": 2, "latents": 3, "lines": 2}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tensorly.datasets import load_indian_pines
 
-from codec.model import load_model
+from codec.model.file import load_model
 from sim.benches.runner import capture
 
 CLOCK_MHZ = 150

@@ -5,7 +5,7 @@ import pytest
 
 import sim.compiled
 from codec.errors import InputError
-from codec.model import load_model
+from codec.model.file import load_model
 from codec.packets import Flag
 from codec.settings import Settings
 from codec.transmit import encode_counts

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 
 from codec.geometry import Geometry
-from codec.random_encoder import random_encoder
 from hdl.build import plan_core
+from hdl.delivery.stimulus import Beats, line_beats
 from hdl.delivery.vectors import flawed_scene
 from hdl.plan import BACKLOG_BEATS, SCENE_CLOCKS
-from hdl.stimulus import Beats, line_beats
 from sim.benches.sequences import ENDINGS, WEATHERS, Flight
 from sim.compiled import Bench, library
+from sim.random_encoder import random_encoder
 
 FLIGHTS = int(os.environ.get("RTCS_FLIGHTS", 3))
 FIXED = Geometry(bands=10, components=3, latents=11)

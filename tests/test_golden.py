@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rtcs
-from codec.model import PACKAGED
+from codec.model.file import PACKAGED
 from tests.golden.make import BAND_STEP
 
 GOLDEN = Path(__file__).parent / "golden"

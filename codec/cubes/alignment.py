@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from codec.cubes.cube import Cube
-from codec.cubes.wavelengths import in_units_like
+from codec.cubes.labels.wavelengths import in_units_like
 from codec.errors import InputError
 
 

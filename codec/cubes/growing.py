@@ -7,9 +7,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from codec.cubes import envi, raw
 from codec.cubes.cube import INTERLEAVES, Shape
+from codec.cubes.envi import file as envi
 from codec.cubes.metadata import Metadata
+from codec.cubes.rasters import raw
 from codec.cubes.writing import check_cube_output
 from codec.output import PathLike, explained, is_device, whole_files
 

@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from codec.cubes import envi, geotiff, rasters, raw, variables
 from codec.cubes.cube import Cube, reading
-from codec.cubes.envi_header import is_envi_header
+from codec.cubes.envi import file as envi
+from codec.cubes.envi.header import is_envi_header
 from codec.cubes.layout import Layout
+from codec.cubes.rasters import gdal_formats, geotiff, raw
+from codec.cubes.variables import file as variables
 from codec.cubes.wavelength_file import read_wavelengths
 from codec.errors import InputError
 from codec.output import PathLike, envi_partners
@@ -95,18 +97,18 @@ def _open_file(path: Path, variable: str | None, layout: Layout, no_other_fill: 
     if header := envi.header_of(path):
         return envi.open_envi(header, layout, path)
     if ending in geotiff.ENDINGS:
-        return rasters.open_raster(path, ["GTiff"])
+        return gdal_formats.open_raster(path, ["GTiff"])
     if not layout.is_complete:
-        with suppress(rasters.UnknownFormatError):
-            return rasters.open_raster(path)
+        with suppress(gdal_formats.UnknownFormatError):
+            return gdal_formats.open_raster(path)
     return raw.open_raw(path, layout)
 
 
 def _open_by_other_header(header: Path) -> Cube:
     """GDAL opens such a cube only by its data file."""
     for data in envi_partners(header):
-        with suppress(rasters.UnknownFormatError):
-            cube = rasters.open_raster(data)
+        with suppress(gdal_formats.UnknownFormatError):
+            cube = gdal_formats.open_raster(data)
             if header.name in (file.name for file in cube.files):
                 return cube
     raise InputError(

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from codec.cubes import envi_header
-from codec.cubes.envi_metadata import read_spectral_fields
-from codec.cubes.text import read_lines
-from codec.cubes.wavelengths import Label, quantity, spectral_fields
+from codec.cubes.envi import header as envi_header
+from codec.cubes.envi.labels import read_spectral_fields
+from codec.cubes.labels.text import read_lines
+from codec.cubes.labels.wavelengths import Label, quantity, spectral_fields
 from codec.errors import InputError
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")

@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from codec.cubes import envi, geotiff, raw
 from codec.cubes.cube import Shape, check_dtype, check_shape
+from codec.cubes.envi import file as envi
 from codec.cubes.metadata import Metadata
 from codec.cubes.missing import in_type, is_nodata
+from codec.cubes.rasters import geotiff, raw
 from codec.errors import InputError
 from codec.output import PathLike, check_output, is_device, whole_files
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from codec.errors import InputError
 from codec.geometry import Geometry
-from codec.model import Model
+from codec.model.file import Model
 from decoder.network.pansharpening import Pansharpener
 from decoder.network.shape import UPSAMPLER_REACH, DecoderShape
 from decoder.network.two_stream import Network
@@ -23,7 +23,7 @@ class Reconstructor(nn.Module):
     """Latents are [n, stripe, position, latent] and `steps` [n, stripe], in the encoder's units.
 
     Everything that the ground knows about a sensor is in this module's state. The buffers named
-    `prior_*` and `band_weight` are stored for codec.prior.
+    `prior_*` and `band_weight` are stored for codec.model.prior.
     """
 
     latent_centre: Tensor

@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from codec.model import Model
-from codec.receive import Received
-from codec.reception import Pilot, Reception
-from codec.sidecar import nodata_mask
+from codec.ground.scene import Pilot, Reception
+from codec.ground.sidecars import nodata_mask
+from codec.ground.stripe import ReceivedStripe
+from codec.model.file import Model
 from decoder.components import Components
 from decoder.pilots.correction import LEAST_PILOTS, Correction, Spectra, fit_correction
 from decoder.pilots.estimate import Estimate, estimate_error
@@ -41,7 +41,9 @@ class PilotCorrector:
     def corrected(self) -> bool:
         return any(correction for _, correction in self._knots.values())
 
-    def corrections(self, stripe: Received, components: Components) -> dict[Correction, float]:
+    def corrections(
+        self, stripe: ReceivedStripe, components: Components
+    ) -> dict[Correction, float]:
         """Each with its share in this stripe. Call it before the stripe's components are taken."""
         shares: dict[Correction, float] = {}
         for knot, share in self._knots_at(stripe.line):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from codec.ground.scene import Pilot
+from codec.model.prior import Prior
 from codec.packets import Flag
-from codec.prior import Prior
-from codec.reception import Pilot
 
 MISFIT_FACTOR = 4.0
 OUTLIER_FACTOR = 3.0

@@ -6,8 +6,8 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from hdl.control.register_map import ADDRESS_BITS
 from hdl.parts.pipeline import busy_for, pulse, state
-from hdl.register_map import ADDRESS_BITS
 
 # From an access's pulse to its effect on `word` and `wait`.
 ACCESS_CLOCKS = 7

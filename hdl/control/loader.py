@@ -7,9 +7,9 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from codec.bits import WORD_BYTES
+from codec.coding.bits import WORD_BYTES
 from hdl.parts.crc import CRC_RESIDUE, crc32
-from hdl.parts.pipeline import busy_for, delay, majority, pulse, state, tree, voted
+from hdl.parts.pipeline import busy_for, delay, majority, pulse, state, tmr, tree
 from hdl.parts.ram import Ram
 from hdl.parts.table import ORDER, Table
 from hdl.plan import Plan
@@ -138,7 +138,7 @@ class Loader(wiring.Component):
         ]
         if two_banks:
             # Both banks start with the built model, so this may power up as it likes.
-            bank = voted(m, ~self.bank, accepts, init=0, reset=False)
+            bank = tmr(m, ~self.bank, accepts, init=0, reset=False)
             m.d.comb += [self.bank.eq(delay(m, bank)), self.loaded.eq(1)]
         else:
             # This must outlast a reset and yet be known at power-up, as only the tables are.

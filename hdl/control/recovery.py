@@ -11,7 +11,7 @@ from hdl.plan import Plan
 
 
 class Recovery(wiring.Component):
-    """`restart` pulses when work has `waited` too long without `progress`, or soon after `astray`.
+    """`restart` pulses when work has `waited` too long with no `progress`, or on `inconsistent`.
 
     In the second case `halt` first lets the packet in hand finish.
     """
@@ -19,7 +19,7 @@ class Recovery(wiring.Component):
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         super().__init__(
-            {name: In(1) for name in ("waiting", "progress", "astray", "between_stripes")}
+            {name: In(1) for name in ("waiting", "progress", "inconsistent", "between_stripes")}
             | {"halt": Out(1), "restart": Out(1)}
         )
 
@@ -30,7 +30,7 @@ class Recovery(wiring.Component):
         safe = pulse(m, self.halt, 4) & self.halt & self.between_stripes
         m.d.sync += [
             waited.eq(Mux(stuck & ~waited[-1], waited + 1, 0)),
-            self.halt.eq((self.halt | self.astray) & ~self.restart),
+            self.halt.eq((self.halt | self.inconsistent) & ~self.restart),
             self.restart.eq((waited[-1] & stuck | safe) & ~self.restart),
         ]
         return m

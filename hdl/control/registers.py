@@ -1,4 +1,4 @@
-"""The register file, built from hdl.register_map."""
+"""The register file, built from hdl.control.register_map."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from codec.bits import WORD_BYTES
+from codec.coding.bits import WORD_BYTES
 from hdl.control.axi_lite import ACCESS
-from hdl.parts.pipeline import choose, delay, pulse, replica, select, voted, watch
-from hdl.register_map import IDLE_APID, Register
+from hdl.control.register_map import IDLE_APID, Register
+from hdl.parts.pipeline import choose, delay, parity_check, pulse, replica, select, tmr
 
 # These only tell software what happened. An upset in any other counter reaches the packets.
 _UNWATCHED = ("stripes", "dropped", "misframed")
@@ -45,7 +45,7 @@ class Registers(wiring.Component):
         if register.access == "constant":
             return Const(register.pack(), len(word)), None
         if register.name == "control":
-            return delay(m, voted(m, word, written, init=register.pack())), None
+            return delay(m, tmr(m, word, written, init=register.pack())), None
         if register.access == "command":
             m.d.sync += value.eq(Mux(written, word, 0))
             return value, None
@@ -89,7 +89,7 @@ class Registers(wiring.Component):
             if register.access != "command":
                 words[index] = value
             if changed is not None:
-                upsets.append(watch(m, value, changed))
+                upsets.append(parity_check(m, value, changed))
 
         near = []
         for start in range(0, 1 << len(access.index), 4):

@@ -9,11 +9,11 @@ import jinja2
 import numpy as np
 from amaranth.hdl import Shape
 
-from codec.packets import FORMAT_VERSION, OVERHEAD_BYTES, Flag
+from codec.packets.space_packet import FORMAT_VERSION, OVERHEAD_BYTES, Flag
 from codec.settings import Settings
+from hdl.control.register_map import register_map
 from hdl.delivery.vectors import make_vectors, sample_scene
 from hdl.plan import BACKLOG_BEATS, SCENE_CLOCKS, Plan
-from hdl.register_map import register_map
 from hdl.tools import tool_versions
 from hdl.top import Top
 from hdl.upload import upload_image

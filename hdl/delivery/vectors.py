@@ -1,4 +1,4 @@
-"""The testbench's vectors: a small scene, and the packets that the integer twin makes of it."""
+"""The testbench's vectors: a small scene, and the packets that the bit-true model makes of it."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,9 @@ import numpy as np
 from codec.geometry import Geometry
 from codec.settings import Settings
 from codec.transmit import encode_counts
+from hdl.control.register_map import register_map, setting_writes
+from hdl.delivery.stimulus import line_beats
 from hdl.plan import Plan, ceil_div
-from hdl.register_map import register_map, setting_writes
-from hdl.stimulus import line_beats
 
 _WIDTH = 11
 _MOST_VALUES = 12000  # Keeps an event-driven simulator to seconds.

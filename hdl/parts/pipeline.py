@@ -99,7 +99,7 @@ def busy_for(m: Module, start: Any, clocks: int) -> Value:
     return busy
 
 
-def watch(m: Module, value: Any, written: Any) -> Value:
+def parity_check(m: Module, value: Any, written: Any) -> Value:
     """Pulses when the parity of a register changes other than in the clock after `written`."""
     parity = delay(m, Value.cast(value).xor())
     excused = Signal(3, init=0b111)
@@ -111,7 +111,7 @@ def majority(a: Value, b: Value, c: Value) -> Value:
     return a & b | b & c | a & c
 
 
-def voted(m: Module, value: Any, written: Any, *, init: int, reset: bool = True) -> Value:
+def tmr(m: Module, value: Any, written: Any, *, init: int, reset: bool = True) -> Value:
     """A register in three copies that mend each other, for bits whose upset would stop the core."""
     a, b, c = (
         Signal(len(value), init=init, reset_less=not reset, attrs={"keep": "true"}, name="vote")

@@ -11,7 +11,7 @@ from torch import Tensor
 from codec.cubes import Cube
 from codec.errors import InputError
 from codec.geometry import LONGEST_STRIPE, Geometry
-from codec.sensor import Sensor
+from codec.model.sensor import Sensor
 
 PIECE_SIDE = 160
 POOL_VALUES = 1 << 27  # Held in memory at a time. Larger data is visited a pool at a time.
@@ -128,7 +128,7 @@ def whole_cells(piece: Tensor, least_side: int = 1) -> Tensor:
 
 
 def _fill_across_track(counts: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """Give each gap the value beside it in the line. codec.gaps does better, given a model."""
+    """Give each gap the value beside it in the line. With no model yet, that must do."""
     width = counts.shape[1]
     pixels = np.arange(width, dtype=np.int16)[:, None]
     before = np.maximum.accumulate(np.where(missing, np.int16(0), pixels), axis=1)

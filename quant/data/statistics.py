@@ -74,7 +74,7 @@ def cosines(size: int) -> Tensor:
 
 
 def prior_moments(components: Tensor) -> Tensor:
-    """The `moments` of codec.prior."""
+    """The `moments` of codec.model.prior."""
     steady = components.mean(dim=(1, 2), keepdim=True)
     varying = rms(components - steady).square()
     change = rms(components.diff(dim=2)).square()

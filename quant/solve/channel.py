@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from codec.compander import ERROR_VARIANCE
-from codec.encoder import THRIFT_SHIFT, Encoder
-from codec.entropy import coder_tables, quantise_stripes, step_size
-from codec.packets import OVERHEAD_BYTES
+from codec.coding.compander import ERROR_VARIANCE
+from codec.coding.entropy import coder_tables, quantise_stripes, step_size
+from codec.encoder import Encoder
+from codec.encoder.tables import RDOQ_SHIFT
+from codec.packets.space_packet import OVERHEAD_BYTES
 
 BPS_RANGE = (0.01, 0.3)
 LOW_RATE_SKEW = 1.5  # A network has the most to learn, and to add, at the lowest rates.
@@ -66,7 +67,7 @@ class Channel:
         )
         size = steps.view(-1, 1, 1, 1)
         scaled = latents / size
-        rounding = self._tables["rounding"].to(latents.device) % (1 << THRIFT_SHIFT) / 16
+        rounding = self._tables["rounding"].to(latents.device) % (1 << RDOQ_SHIFT) / 16
         whole = (scaled.detach() * float(step_size(FINE_STEP))).round().int().flatten(0, 1)
         rounded = quantise_stripes(whole.cpu().numpy(), FINE_STEP, coder_tables(self._encoder).rows)
         soft = scaled * _passes(scaled, rounding)

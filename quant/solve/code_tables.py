@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from codec.compander import OVERHEAD_BITS
-from codec.encoder import CHANCE_BITS, CONTEXTS, MANTISSA_RANGE, MAX_LOW_BITS, Encoder
-from codec.entropy import (
+from codec.coding.compander import OVERHEAD_BITS
+from codec.coding.entropy import (
     ESCAPE_BITS,
     STEPS_PER_OCTAVE,
     Tables,
@@ -16,6 +15,8 @@ from codec.entropy import (
     model_stripe,
     plain_bits,
 )
+from codec.encoder import Encoder
+from codec.encoder.tables import CONTEXTS, MANTISSA_RANGE, MAX_LOW_BITS, PROBABILITY_BITS
 from codec.settings import MAX_STEP
 from decoder.network.reconstructor import Reconstructor
 from quant.data.samples import whole_cells
@@ -25,7 +26,7 @@ from quant.solve.quantise import encode_crops, with_tables
 
 MEAN_LATENT_BITS = 8
 MOST_TABLE_PIECES = 24
-MEAN_SCALE = 0.92  # The range coder's three-bit scale is on average this share of the span.
+MEAN_SCALE = 0.92  # The range coder's three-bit scale is on average this share of its interval.
 
 
 def allocate_mantissas(encoder: Encoder, reconstructor: Reconstructor, crops: Tensor) -> Encoder:
@@ -89,21 +90,21 @@ def fit_contexts(encoder: Encoder, pieces: Sequence[Tensor]) -> Encoder:
 
 
 def _best_codes(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For counts[context, magnitude]: the low bits and two chances that cost the least."""
+    """For counts[context, magnitude]: the low bits and two probabilities that cost the least."""
     magnitudes = np.arange(counts.shape[1])
     # A context that was seldom seen leans on a broad prior.
     counts = counts + 4 / ((magnitudes + 1) * (magnitudes + 2)) ** 0.75
-    scale = 1 << CHANCE_BITS
+    scale = 1 << PROBABILITY_BITS
     choices, costs = [], []
     for low_bits in range(MAX_LOW_BITS + 1):
         tally = counts @ np.eye(3)[np.minimum(magnitudes >> low_bits, 2)]
-        chances = tally[:, 1:] / tally.sum(axis=1, keepdims=True) / MEAN_SCALE
-        chances /= np.maximum(chances.sum(axis=1, keepdims=True) / 0.498, 1)
-        chances = np.maximum(np.rint(chances * scale), 4)
-        real = chances / scale * MEAN_SCALE
+        probabilities = tally[:, 1:] / tally.sum(axis=1, keepdims=True) / MEAN_SCALE
+        probabilities /= np.maximum(probabilities.sum(axis=1, keepdims=True) / 0.498, 1)
+        probabilities = np.maximum(np.rint(probabilities * scale), 4)
+        real = probabilities / scale * MEAN_SCALE
         lengths = -np.log2(np.column_stack([1 - real.sum(axis=1), real]))
         plain = np.array([plain_bits(magnitude, low_bits)[1] for magnitude in magnitudes.tolist()])
-        choices.append(chances)
+        choices.append(probabilities)
         costs.append((tally * lengths).sum(axis=1) + counts @ plain)
     best = np.argmin(costs, axis=0)
     one, more = np.array(choices)[best, np.arange(CONTEXTS)].T

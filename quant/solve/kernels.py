@@ -15,7 +15,7 @@ SHARP_LATENTS = 1.5  # For each pixel. With fewer, a whole component leaves too 
 
 @dataclass(frozen=True)
 class Kernels:
-    """A float encoder. `spatial` and `source` are laid out as in codec.convolution."""
+    """A float encoder. `spatial` and `source` are laid out as in codec.encoder.convolution."""
 
     geometry: Geometry
     spectral: Tensor | None  # [component, band]

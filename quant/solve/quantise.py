@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from codec.convolution import MAX_SHIFT, MAX_WEIGHT
-from codec.encoder import CONTEXTS, THRIFT_SHIFT, Encoder
+from codec.encoder import Encoder
+from codec.encoder.tables import MAX_SHIFT, MAX_WEIGHT, RDOQ_SHIFT, tensor_schema
 from codec.geometry import COMPONENT_BITS, LATENT_BITS, signed_range
 from quant.solve.kernels import Kernels
 from quant.solve.ranges import Interval, count_bounds, output_bounds, overshoot, sum_bounds
 
 LARGEST_WEIGHT = 116  # Leaves training some room below 127.
 REPAIR_FLOOR_SHARE = 1 / 1024
-PREDICTED_ROUNDING = 2 << THRIFT_SHIFT | 8
-DEAD_ZONE_ROUNDING = 2 << THRIFT_SHIFT | 6
+PREDICTED_ROUNDING = 2 << RDOQ_SHIFT | 8
+DEAD_ZONE_ROUNDING = 2 << RDOQ_SHIFT | 6
 
 
 def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) -> Encoder:
@@ -27,7 +27,9 @@ def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) ->
     geometry = kernels.geometry
     inputs = count_bounds(geometry.count_range)
     floor = max(round(float(crops.max()) * REPAIR_FLOOR_SHARE), 1)
-    tensors = {"repair_floor": torch.tensor([floor]), "spatial_source": kernels.source}
+    schema = tensor_schema(geometry)
+    tensors = {name: torch.full(tensor.shape, tensor.least) for name, tensor in schema.items()}
+    tensors |= {"repair_floor": torch.tensor([floor]), "spatial_source": kernels.source}
     spatial = kernels.spatial.double()
     if kernels.spectral is not None:
         spectral = kernels.spectral.double()[:, :, None, None]
@@ -41,8 +43,6 @@ def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) ->
         along = torch.zeros(len(spatial)) if kernels.along_track is None else kernels.along_track
         tensors |= {"least_lines": along + 1, "predicted": predicted}
         tensors["rounding"] = torch.where(predicted > 0, PREDICTED_ROUNDING, DEAD_ZONE_ROUNDING)
-        tensors |= {"first_step": torch.zeros(1), "low_bits": torch.zeros(CONTEXTS)}
-        tensors |= dict.fromkeys(["chance_of_one", "chance_of_more"], torch.full((CONTEXTS,), 4))
     else:
         tensors["mantissa_bits"] = torch.full((len(spatial),), 3)
 
@@ -51,7 +51,8 @@ def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) ->
         whole = torch.zeros(len(gain)) if bias is None else (bias * gain * 2.0**shift).round()
         whole = whole.double().clamp(*signed_range(32))
         made = tensors | {"spatial_weight": weight, "spatial_shift": shift, "spatial_bias": whole}
-        return Encoder(geometry, {name: integers(name, made[name]) for name in made}), gain
+        integers = {name: made[name].numpy().astype(schema[name].dtype) for name in schema}
+        return Encoder(geometry, integers), gain
 
     equal = torch.ones(len(spatial), dtype=torch.float64) if geometry.coded else None
     encoder, gain = build(equal, kernels.bias)
@@ -65,10 +66,6 @@ def quantise_kernels(kernels: Kernels, crops: Tensor, *, noisy: bool = False) ->
     return build((latents.std(dim=0) + 1e-9) ** -0.5, -latents.mean(dim=0))[0]
 
 
-def integers(name: str, values: Tensor) -> np.ndarray:
-    return values.detach().cpu().numpy().astype(np.int8 if name.endswith("weight") else np.int32)
-
-
 def encode_crops(encoder: Encoder, crops: Tensor) -> Tensor:
     """[crop, stripe, position, latent], by the integer encoder."""
     latents = encoder.latents(crops.flatten(0, 1).round().int().numpy())
@@ -76,7 +73,8 @@ def encode_crops(encoder: Encoder, crops: Tensor) -> Tensor:
 
 
 def with_tables(encoder: Encoder, **tables: np.ndarray) -> Encoder:
-    changed = {name: np.asarray(table, np.int32) for name, table in tables.items()}
+    schema = tensor_schema(encoder.geometry)
+    changed = {name: np.asarray(table, schema[name].dtype) for name, table in tables.items()}
     return replace(encoder, tensors={**encoder.tensors, **changed})
 
 

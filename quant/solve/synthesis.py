@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from codec.compander import ERROR_VARIANCE
+from codec.coding.compander import ERROR_VARIANCE
 from codec.encoder import Encoder
 from decoder.network.reconstructor import SYNTHESIS_KERNEL, Reconstructor
 from decoder.network.shape import DecoderShape, network_preset
@@ -83,7 +83,7 @@ def solve_decoder(encoder: Encoder, statistics: Statistics, options: FitOptions)
 
 
 def describe_scenes(module: Reconstructor, statistics: Statistics) -> None:
-    """Store what codec.prior holds of the sensor's usual scenes."""
+    """Store what codec.model.prior holds of the sensor's usual scenes."""
     count = module.shape.prior_components
     components = statistics.crops @ statistics.analysis[:, :count]
     module.band_weight[:] = statistics.band_weight

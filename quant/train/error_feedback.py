@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from codec.convolution import MAX_WEIGHT
+from codec.encoder.tables import MAX_WEIGHT
 from codec.jit import compiled
 
 DAMPING = 1e-4  # Of the inputs' mean power. Less would stray further from the float weights.

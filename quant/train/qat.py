@@ -5,7 +5,6 @@ float64 it equals that encoder exactly. In float32 a large sum can be off by a r
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from brevitas.inject.enum import FloatToIntImplType, RestrictValueType, ScalingImplType
@@ -14,9 +13,10 @@ from brevitas.quant import Int8ActPerTensorFloat, Int8WeightPerTensorFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from codec.convolution import MAX_WEIGHT, Convolution
 from codec.encoder import Encoder
-from quant.solve.quantise import integers
+from codec.encoder.convolution import Convolution
+from codec.encoder.tables import MAX_WEIGHT
+from quant.solve.quantise import with_tables
 from quant.solve.ranges import Interval, count_bounds, output_bounds, overshoot
 from quant.train.error_feedback import ErrorFeedback
 
@@ -41,7 +41,7 @@ def _whole_numbers(bits: int, *, signed: bool, rounding: FloatToIntImplType) -> 
 
 
 class QuantLayer(nn.Module):
-    """codec.convolution, on [n, channel, line, pixel] that holds whole stripes and positions."""
+    """codec.encoder.convolution, on [n, channel, line, pixel] of whole stripes and positions."""
 
     shadow: Tensor  # The float weights that training moves.
     source: Tensor
@@ -128,7 +128,7 @@ class QuantEncoder(nn.Module):
     def integer_encoder(self) -> Encoder:
         names = ["spectral_weight", "spatial_weight"][-len(self.stages) :]
         weights = {
-            name: integers(name, layer.conv.weight.round())
+            name: layer.conv.weight.detach().round().cpu().numpy()
             for name, layer in zip(names, self.stages, strict=True)
         }
-        return replace(self._start, tensors={**self._start.tensors, **weights})
+        return with_tables(self._start, **weights)

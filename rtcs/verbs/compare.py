@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> dict[str, Any]:
     from codec.cubes import open_cube
-    from rtcs.inspection import compare
+    from rtcs.api.inspection import compare
 
     original = open_cube(args.original, **cube_options(args))
     original = original.select(args.bands) if args.bands else original

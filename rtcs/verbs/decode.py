@@ -48,9 +48,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> dict[str, Any]:
-    from codec.library import Library
-    from codec.stream_file import CHUNK_BYTES, read_stream
-    from rtcs.cube_writing import CubeOutputs
+    from codec.downlink.stream_file import CHUNK_BYTES, read_stream
+    from codec.model.library import Library
+    from rtcs.verbs.cube_outputs import CubeOutputs
 
     live = "-" in args.streams
     if live and (len(args.streams) > 1 or args.lines or args.scene is not None):
@@ -60,7 +60,7 @@ def run(args: Namespace) -> dict[str, Any]:
     library = Library(args.model)
     outputs = CubeOutputs(args.output, args.mask, [] if live else args.streams, library)
 
-    from rtcs.decoding import decode_live, decoders_of
+    from rtcs.api.decoding import decode_live, decoders_of
 
     choices = {"fill": args.fill, "correct": args.correct}
     if live:

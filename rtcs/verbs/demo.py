@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> dict[str, Any]:
-    from rtcs.demonstration import demo
+    from rtcs.api.demonstration import demo
 
     result = demo(args.output, **given(args, "steps"))
     return result | {"status": 0 if result["equals_software"] else CORE_DIFFERS}

@@ -22,16 +22,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> dict[str, Any]:
-    from rtcs.encoding import encode_cube
+    from rtcs.api.encoding import encode_cube
 
     return write_stream(args, encode_cube)
 
 
 def write_stream(args: Namespace, packets_of: Callable[..., Iterable[bytes]]) -> dict[str, Any]:
     from codec.cubes import open_cube
-    from codec.model import load_model
+    from codec.model.file import load_model
     from codec.output import whole_files
-    from rtcs.encoding import position_note
+    from rtcs.api.encoding import position_note
     from rtcs.progress import progress_bar
 
     cube, model = open_cube(args.cube, **cube_options(args)), load_model(args.model)

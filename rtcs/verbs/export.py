@@ -11,11 +11,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> dict[str, Any]:
-    from codec.model import load_model
+    from codec.model.file import load_model
 
     model = load_model(args.model)
 
-    from rtcs.exporting import export
+    from rtcs.api.exporting import export
 
     return {"files": export(model, args.output, width=args.width)}
 

@@ -79,7 +79,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> dict[str, Any]:
     from codec.cubes import open_cube
-    from codec.model import load_model
+    from codec.model.file import load_model
     from codec.output import check_output
 
     began = time.perf_counter()
@@ -93,8 +93,8 @@ def run(args: Namespace) -> dict[str, Any]:
     is_file = Path(args.output).is_file() or not Path(args.output).exists()
     checkpoint = Path(f"{args.output}.checkpoint") if is_file else None
 
-    from rtcs.fitting import fit
-    from rtcs.inspection import describe_model
+    from rtcs.api.fitting import fit
+    from rtcs.api.inspection import describe_model
 
     model = fit(cubes, from_model=start, encoder=args.encoder, checkpoint=checkpoint, **options)
     model.save(args.output, inputs=inputs)

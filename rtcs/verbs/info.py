@@ -18,6 +18,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> dict[str, Any]:
-    from rtcs.inspection import info
+    from rtcs.api.inspection import info
 
     return info(args.source, args.model, **cube_options(args))

@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> dict[str, Any]:
-    from rtcs.encoding import simulate
+    from rtcs.api.encoding import simulate
 
     figures: dict[str, Any] = {}
 

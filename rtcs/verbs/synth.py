@@ -1,7 +1,7 @@
 from argparse import Namespace
 from typing import Any
 
-from hdl import synth
+from hdl.synthesis import flow as synth
 from rtcs.verbs.common import table
 
 add_arguments = synth.add_arguments

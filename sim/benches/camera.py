@@ -5,7 +5,7 @@ import zlib
 import cocotb
 from cocotb.triggers import FallingEdge
 
-from codec.packets import CRC, Flag
+from codec.packets.space_packet import CRC, Flag
 from codec.settings import Settings
 from hdl.plan import BACKLOG_BEATS
 from sim.benches.rig import (

@@ -2,7 +2,7 @@
 
 from cocotb.simtime import convert
 
-from codec.packets import Segment, read_packet
+from codec.packets.space_packet import Segment, read_packet
 from codec.transmit import encode_counts
 from sim.benches.rig import CLOCK_NS, JOB, LINES, PLAN, Rig, bench, frames, report
 

@@ -10,7 +10,7 @@ from amaranth.hdl import Signal, Value
 from amaranth.lib import data
 
 from codec.settings import Settings
-from hdl.coded.coder import CodedCoder, stripe_clocks
+from hdl.coders.coded.coder import CodedCoder, stripe_clocks
 from hdl.plan import POSITION_CLOCKS
 
 BENCH = """

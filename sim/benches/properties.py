@@ -3,14 +3,14 @@
 from amaranth.hdl import Assert, Assume, Cat, ClockDomain, Module, Signal, Value
 
 from hdl.control.axi_lite import AxiLite
+from hdl.input.intake import Intake
+from hdl.output.packetiser import OUTPUT_WORD, PACKETISER_CLOCKS, Packetiser
 from hdl.parts.fifo import DeepFifo, Fifo
 from hdl.parts.pipeline import delay, pulse
 from hdl.plan import FRONT_CLOCKS
-from hdl.stages.intake import Intake
-from hdl.stages.latents import Latents
-from hdl.stages.packetiser import OUTPUT_WORD, PACKETISER_CLOCKS, Packetiser
-from hdl.stages.spatial import Spatial
-from hdl.stages.window import Window
+from hdl.transform.latents import Latents
+from hdl.transform.spatial import Spatial
+from hdl.transform.window import Window
 
 
 def history(m, bit, clocks):

@@ -21,13 +21,13 @@ from cocotbext.axi import (
     AxiStreamSource,
 )
 
-from codec.packets import Flag, Segment, read_packet
-from codec.payload import split_payload
+from codec.packets.payload import split_payload
+from codec.packets.space_packet import Flag, Segment, read_packet
 from codec.settings import Settings
 from codec.transmit import encode_counts
+from hdl.control.register_map import register_map, setting_writes
+from hdl.delivery.stimulus import line_beats
 from hdl.delivery.vectors import flawed_scene
-from hdl.register_map import register_map, setting_writes
-from hdl.stimulus import line_beats
 
 JOB = pickle.loads(Path(os.environ["RTCS_JOB"]).read_bytes())
 PLAN = JOB["plan"]
@@ -172,7 +172,7 @@ class Rig:
         return b"".join(bytes(frame.tdata) for frame in await self.scene_frames())
 
     async def check(self, counts, encoder=PLAN.encoder, **settings):
-        """Send a scene with these settings, and compare what comes out with the integer twin."""
+        """Send a scene with these settings, and compare what comes out with the bit-true model."""
         await self.apply(Settings(**settings), counts.shape[1])
         self.send(frames(counts))
         assert await self.receive() == twin(counts, encoder, **settings)

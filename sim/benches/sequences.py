@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codec.library import Library
-from codec.model import Model
+from codec.downlink.recording import Recording
+from codec.downlink.stream_file import read_stream
+from codec.ground.scene import Reception
+from codec.model.file import Model
+from codec.model.library import Library
+from codec.model.sensor import Sensor
 from codec.packets import Flag
-from codec.reception import Reception
-from codec.recording import Recording
-from codec.sensor import Sensor
-from codec.stream_file import read_stream
 from codec.transmit import encode_counts
+from hdl.delivery.stimulus import ENDS_LINE, ENDS_SCENE, STARTS_SCENE, Beats, line_beats
 from hdl.delivery.vectors import flawed_scene
 from hdl.plan import SCENE_CLOCKS, ceil_div
-from hdl.stimulus import ENDS_LINE, ENDS_SCENE, STARTS_SCENE, Beats, line_beats
 from sim.compiled import Bench
 
 ENDINGS = {

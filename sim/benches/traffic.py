@@ -1,4 +1,4 @@
-"""Well-formed scenes of every kind equal the integer twin, under any gaps and stalls."""
+"""Well-formed scenes of every kind equal the bit-true model, under any gaps and stalls."""
 
 import cocotb
 import numpy as np

@@ -7,12 +7,12 @@ import numpy as np
 from cocotb.triggers import ClockCycles
 from cocotbext.axi import AxiResp
 
-from codec.packets import CRC, Flag
-from codec.random_encoder import random_encoder
-from hdl.register_map import ADDRESS_BITS
-from hdl.stages.tags import place_layout
+from codec.packets.space_packet import CRC, Flag
+from hdl.control.register_map import ADDRESS_BITS
+from hdl.input.tags import place_layout
 from hdl.upload import upload_image
 from sim.benches.rig import GEOMETRY, JOB, LINES, PLAN, Rig, bench, content, frames, scene, twin
+from sim.random_encoder import random_encoder
 from sim.scene import read_packets
 
 OKAY, SLVERR = AxiResp.OKAY, AxiResp.SLVERR
@@ -98,7 +98,7 @@ async def upset_in_the_slots_turns_restarts_the_core(dut, struck):
     rig = await Rig.start(dut)
     rig.send(frames(scene(3 * LINES)))
     await ClockCycles(dut.aclk, 30)
-    getattr(dut.core.bookkeeper, struck).value = 1
+    getattr(dut.core.allocator, struck).value = 1
     await rig.source.wait()
     await ClockCycles(dut.aclk, 1000)
     assert "restart" in await rig.events()

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import rtcs
-from codec.model import PACKAGED
+from codec.model.file import PACKAGED
 from tests.scenes import scene
 
 BAND_STEP = 12  # Of the packaged models' decoded cubes, only these bands are kept.

@@ -1,0 +1,1 @@
+"""Wavelengths and map positions, whatever the file's format."""

@@ -1,0 +1,1 @@
+"""Raw dumps, .npy, GeoTIFF and the other formats that GDAL reads."""

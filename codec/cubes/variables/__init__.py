@@ -1,0 +1,1 @@
+"""Cubes among the variables of MATLAB, HDF5 and NetCDF files."""

@@ -1,0 +1,1 @@
+"""From a ground station's bytes to packets, stripes and scenes."""

@@ -1,0 +1,1 @@
+"""What a received scene holds: its latents, losses, labels and quality mask."""

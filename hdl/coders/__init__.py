@@ -1,0 +1,1 @@
+"""Latents to data words. A core has one coder."""

@@ -1,0 +1,85 @@
+"""The boundary of a coder: a stripe's latents in, its data words out."""
+
+from typing import Any
+
+from amaranth.hdl import signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from codec.geometry import LATENT_BITS
+from codec.packets.payload import most_notes
+from codec.settings import MAX_BUDGET, MAX_STEP
+from hdl.parts.pipeline import span
+from hdl.parts.table import Table
+from hdl.plan import Plan
+
+WORD_BITS = 32
+CODER_SETTINGS = data.StructLayout(
+    {"budget": span(MAX_BUDGET + 1), "finest_step": span(MAX_STEP + 1), "pilots": 1}
+)
+
+
+def latent_layout(plan: Plan) -> data.StructLayout:
+    return data.StructLayout(
+        {
+            "value": signed(LATENT_BITS),
+            "index": span(plan.geometry.latents),
+            "first_position": 1,
+            "first": 1,
+            "last": 1,
+            "bank": 1,
+            "slot": span(plan.slots),
+        }
+    )
+
+
+def stripe_layout(plan: Plan) -> data.StructLayout:
+    lines = plan.geometry.lines
+    return data.StructLayout(
+        {
+            "lines": span(lines + 1),
+            "note_words": span(most_notes(plan.geometry) + 1),
+            "scene": 8,
+        }
+    )
+
+
+class Coder(wiring.Component):
+    """What the fixed-rate coder and the coded mode's have in common. Neither side can stall.
+
+    `i` gives latents position by position, at most one a clock, with any gaps. A latent recurs no
+    sooner than POSITION_CLOCKS. `index` is the latent's number in its position, and `first` and
+    `last` mark the stripe's ends. `stripe` is valid in the clock of the last latent. A stripe
+    with bad framing stops short of `last`: the next `first` replaces it, and it has no `end`.
+    A stripe opens a scene if its `scene` number differs from that of the last whole stripe, or if
+    it is the first since a reset. `bank` says which copy of the tables the whole stripe uses.
+
+    `room` is credit for one whole stripe, of any width. It is sampled before each first latent,
+    and at least 16 clocks after the first latent before that one has arrived. A stripe that
+    replaces one cut short needs none.
+
+    `o` gives the data, first byte in the top bits: from 1 to plan.data_words words, `first` on the
+    first. `end` pulses once, with the last word or later, but before the next stripe's first word.
+    `slot` repeats the stripe's own, with each word and with `end`; `truncated` is valid with `end`.
+
+    `upset` pulses when state that outlives a stripe has gone bad. The loader checks the `tables`.
+    A reset of one clock must clear any work in progress.
+    """
+
+    tables: list[Table]
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        word = data.StructLayout({"word": WORD_BITS, "first": 1})
+        members: dict[str, Any] = {
+            "i": In(stream.Signature(latent_layout(plan), always_ready=True)),
+            "stripe": In(stripe_layout(plan)),
+            "settings": In(CODER_SETTINGS),
+            "room": Out(1),
+            "o": Out(stream.Signature(word, always_ready=True)),
+            "slot": Out(span(plan.slots)),
+            "end": Out(1),
+            "truncated": Out(1),
+            "upset": Out(1),
+        }
+        super().__init__(members)

@@ -1,0 +1,1 @@
+"""From the input port to framed lines, each stripe in a slot."""

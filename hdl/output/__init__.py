@@ -1,0 +1,1 @@
+"""From a stripe's data, pilots and notes to packets."""

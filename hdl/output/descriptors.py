@@ -1,0 +1,106 @@
+"""What is known of each stripe in the core, kept by slot until its packets have gone."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from codec.packets.payload import most_notes
+from codec.packets.space_packet import LINE_COUNTS, TIME_COUNTS
+from codec.settings import SCENES
+from hdl.input.tags import flow
+from hdl.parts.pipeline import choose, delay, parity_check, pulse, span
+from hdl.parts.ram import Ram
+from hdl.plan import Plan
+
+
+def descriptor_layout(plan: Plan) -> data.StructLayout:
+    """Each part is written by another stage. An `empty` stripe has neither findings nor data."""
+    lines = plan.geometry.lines
+    parts: dict[str, dict[str, Any]] = {
+        "opening": {
+            "time": span(TIME_COUNTS),
+            "line": span(LINE_COUNTS),
+            "scene": span(SCENES),
+            "serial": span(SCENES),  # Software can repeat a scene's number, but not this.
+            "last_pixel": span(plan.config.width),
+            "bank": 1,
+            "dropped": 1,
+        },
+        "closing": {"last_line": span(lines), "last": 1, "framing": 1, "empty": 1, "has_pilot": 1},
+        "findings": {"notes": span(most_notes(plan.geometry) + 1), "saturated": 1, "repaired": 1},
+        "data": {"words": span(plan.data_words + 1), "truncated": 1},
+    }
+    return data.StructLayout({name: data.StructLayout(part) for name, part in parts.items()})
+
+
+def part_flow(plan: Plan, part: str) -> Any:
+    return flow(
+        data.StructLayout({"slot": span(plan.slots), "part": descriptor_layout(plan)[part].shape})
+    )
+
+
+class Descriptors(wiring.Component):
+    """Slots are opened, closed and released in turn.
+
+    `oldest` is the descriptor of `oldest_slot`, and `other` that of `other_slot`, RAM_CLOCKS later.
+    `room` and `complete` follow a change within four clocks. `inconsistent` tells of upsets that
+    leave the slots out of turn.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        layout, slot = descriptor_layout(plan), span(plan.slots)
+        super().__init__(
+            {name: In(part_flow(plan, name)) for name, _ in layout}
+            | {"release": In(1), "other_slot": In(slot), "other": Out(layout)}
+            | {"next_slot": Out(slot), "oldest_slot": Out(slot), "oldest": Out(layout)}
+            | {name: Out(1) for name in ("room", "idle", "waiting", "complete", "inconsistent")}
+        )
+
+    def _turn(self, m: Module, advance: Value, upsets: list[Value]) -> Signal:
+        turn = Signal(span(2 * self._plan.slots))
+        m.d.sync += turn.eq(turn + advance)
+        upsets.append(parity_check(m, turn, advance))
+        return turn
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        plan = self._plan
+        readers = {"oldest": self.oldest_slot, "other": self.other_slot}
+        for name, field in descriptor_layout(plan):
+            source = getattr(self, name)
+            for reader, slot in readers.items():
+                ram = Ram(field.shape, plan.slots, plan.config.primitives)
+                m.submodules[f"{reader}_{name}"] = ram
+                m.d.comb += [
+                    *ram.write(source.p.slot, source.p.part, source.valid),
+                    ram.read_address.eq(slot),
+                    getattr(self, reader)[name].eq(ram.read_data),
+                ]
+
+        upsets: list[Value] = []
+        opened = self._turn(m, self.opening.valid, upsets)
+        closed = self._turn(m, self.closing.valid, upsets)
+        released = self._turn(m, self.release, upsets)
+        is_open, opens, closes = opened != closed, self.opening.valid, self.closing.valid
+        # A stripe may open in the clock that closes the one before. Only a handover is sooner.
+        too_many = (opened - closed)[1 : len(opened)].any() if plan.hands_over else is_open
+        upsets.append(pulse(m, Mux(closes, ~is_open, opens & too_many)))
+        finished = [Signal(name=f"finished_{slot}") for slot in range(plan.slots)]
+        for slot, bit in enumerate(finished):
+            closing, coded = self.closing, self.data
+            with m.If(closing.valid & (closing.p.slot == slot)):
+                m.d.sync += bit.eq(closing.p.part.empty)
+            with m.Elif(coded.valid & (coded.p.slot == slot)):
+                m.d.sync += bit.eq(1)
+        m.d.comb += [self.next_slot.eq(opened), self.oldest_slot.eq(released)]
+        m.d.sync += [
+            self.room.eq((opened ^ released) != plan.slots),
+            self.idle.eq(opened == released),
+            self.waiting.eq(closed != released),
+            self.complete.eq(pulse(m, (closed != released) & choose(released, finished))),
+            self.inconsistent.eq(delay(m, Cat(upsets).any(), reset=True)),
+        ]
+        return m

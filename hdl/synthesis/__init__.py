@@ -1,0 +1,1 @@
+"""Estimates of size and clock rate, from Yosys and nextpnr."""

@@ -1,0 +1,1 @@
+"""Repair and the two convolutions: counts in, latents out."""

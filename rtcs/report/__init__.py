@@ -1,0 +1,1 @@
+"""The HTML page that shows what compression did to a scene."""
