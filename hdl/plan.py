@@ -89,14 +89,14 @@ class Plan:
         return 1 if self.bil else self.config.lanes
 
     @property
-    def band_steps(self) -> int:
+    def band_beats(self) -> int:
         """How many beats one pixel is spread over."""
         return ceil_div(self.geometry.bands, self.band_lanes)
 
     @property
     def beat_clocks(self) -> int:
         """Components go on one to a clock, which slows a pixel that has fewer beats than that."""
-        return 1 if self.dense or self.bil else ceil_div(self.geometry.components, self.band_steps)
+        return 1 if self.dense or self.bil else ceil_div(self.geometry.components, self.band_beats)
 
     @property
     def window_lanes(self) -> int:
@@ -104,9 +104,9 @@ class Plan:
         return self.config.lanes if self.dense else 1
 
     @property
-    def window_steps(self) -> int:
+    def window_beats(self) -> int:
         """How many clocks the spatial stage takes to read all the channels of one latent."""
-        return self.band_steps if self.dense else 1
+        return self.band_beats if self.dense else 1
 
     @property
     def position_clocks(self) -> int:
@@ -114,12 +114,12 @@ class Plan:
         stride = self.geometry.stride
         if self.bil:
             return max(stride * (self.geometry.bands - 1) // self.config.lanes, 1)
-        return stride * self.band_steps * self.beat_clocks
+        return stride * self.band_beats * self.beat_clocks
 
     @property
     def engines(self) -> int:
         """How many latents the spatial stage works on at once."""
-        rounds = max(self.position_clocks, POSITION_CLOCKS) // self.window_steps
+        rounds = max(self.position_clocks, POSITION_CLOCKS) // self.window_beats
         return min(ceil_div(self.geometry.latents, rounds), MOST_ENGINES[self.geometry.kernel])
 
     @property
@@ -192,7 +192,7 @@ class Plan:
         group = beats * self.beat_clocks
         if self.bil and beats < SUM_LOOP_CLOCKS:
             group += SUM_LOOP_CLOCKS
-        spatial = positions * max(self.rounds * self.window_steps, POSITION_CLOCKS)
+        spatial = positions * max(self.rounds * self.window_beats, POSITION_CLOCKS)
         if self.bil:
             spatial = max(spatial, width * geometry.components)
         # A stripe's slot must be free again by the time that the other slots have filled.

@@ -59,7 +59,7 @@ class Framer(wiring.Component):
         plan = self._plan
         if plan.bil:
             narrow = delay(m, self.width <= (SUM_LOOP_CLOCKS - 1) * plan.config.lanes)
-            start, clocks = step & place.last_step & narrow, SUM_LOOP_CLOCKS
+            start, clocks = step & place.last_beat & narrow, SUM_LOOP_CLOCKS
         else:
             start, clocks = step, plan.beat_clocks - 1
         return _spaced(m, start, clocks) if clocks else 0

@@ -38,7 +38,7 @@ def _marks_lines(m: Module, step: Any, takes: Value, hint: Value) -> Value:
 
     Others, such as the ends of a DMA engine's transfers, say nothing of the lines.
     """
-    place = Cat(step.place.group, step.place.step)
+    place = Cat(step.place.group, step.place.beat)
     hinted, within_a_line, regular = state(len(place)), Signal(), Signal()
     with m.If(takes & hint):
         m.d.sync += hinted.eq(place)

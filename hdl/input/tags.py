@@ -24,7 +24,7 @@ def count_shape(plan: Plan) -> Shape:
 
 def neighbour_beats(plan: Plan) -> int:
     """How far apart the beats are that hold neighbouring pixels of one band."""
-    return 1 if plan.bil else plan.band_steps
+    return 1 if plan.bil else plan.band_beats
 
 
 def ring_beats(plan: Plan) -> int:
@@ -52,17 +52,17 @@ def line_layout(plan: Plan) -> data.StructLayout:
 
 
 def place_layout(plan: Plan) -> data.StructLayout:
-    """Where a beat is: its `address` in the ring, and which `step` it is of which `group`."""
+    """Where a beat is: its `address` in the ring, and which `beat` it is of which `group`."""
     width = plan.config.width
     return data.StructLayout(
         {
             "address": span(ring_beats(plan)),
             "group": span(plan.line_shape(width)[0]),
-            "step": span(plan.group_beats(width)),
+            "beat": span(plan.group_beats(width)),
             "first_group": 1,
             "last_group": 1,
-            "first_step": 1,
-            "last_step": 1,
+            "first_beat": 1,
+            "last_beat": 1,
             "last_lane": span(plan.config.lanes),
         }
     )
@@ -76,13 +76,13 @@ def used_lanes(plan: Plan, place: Any) -> Value:
     """A bit for each lane that holds a value."""
     lanes = plan.config.lanes
     last = place.last_lane if plan.bil else Const((plan.geometry.bands - 1) % lanes)
-    return Cat(~place.last_step | (last >= lane) for lane in range(lanes))
+    return Cat(~place.last_beat | (last >= lane) for lane in range(lanes))
 
 
 def first_lane_index(plan: Plan, place: Any) -> Value:
     """Lane 0's band (BIP) or pixel (BIL), by shifts so that it takes no multiplier."""
     lanes = plan.config.lanes
-    terms = [place.step.shift_left(bit) for bit in range(lanes.bit_length()) if lanes >> bit & 1]
+    terms = [place.beat.shift_left(bit) for bit in range(lanes.bit_length()) if lanes >> bit & 1]
     return sum(terms[1:], terms[0])
 
 
@@ -90,7 +90,7 @@ def channel_marks(plan: Plan) -> data.StructLayout:
     """Which of a pixel's channels go to the spatial stage in this clock."""
     return data.StructLayout(
         {
-            "index": span(plan.band_steps if plan.dense else plan.geometry.components),
+            "index": span(plan.band_beats if plan.dense else plan.geometry.components),
             "last_index": 1,
             "first_pixel": 1,
             "last_pixel": 1,

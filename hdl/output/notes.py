@@ -28,14 +28,14 @@ def note_address_layout(plan: Plan) -> data.StructLayout:
 
 def walk_bands(m: Module, plan: Plan, *, rewind: Any, advance: Any) -> tuple[Any, Any, Any]:
     """The beat and the lane of each band in turn, and whether it is the last."""
-    step, lane = state(span(plan.band_steps)), state(span(plan.band_lanes))
-    last_step, last_lane = divmod(plan.geometry.bands - 1, plan.band_lanes)
+    beat, lane = state(span(plan.band_beats)), state(span(plan.band_lanes))
+    last_beat, last_lane = divmod(plan.geometry.bands - 1, plan.band_lanes)
     wraps = lane == plan.band_lanes - 1
     with m.If(rewind):
-        m.d.sync += [step.eq(0), lane.eq(0)]
+        m.d.sync += [beat.eq(0), lane.eq(0)]
     with m.Elif(advance):
-        m.d.sync += [step.eq(step + wraps), lane.eq(Mux(wraps, 0, lane + 1))]
-    return step, lane, (step == last_step) & (lane == last_lane)
+        m.d.sync += [beat.eq(beat + wraps), lane.eq(Mux(wraps, 0, lane + 1))]
+    return beat, lane, (beat == last_beat) & (lane == last_lane)
 
 
 class Notes(wiring.Component):
@@ -65,15 +65,15 @@ class Notes(wiring.Component):
         plan, place = self._plan, tag.place
         side = state(1)  # One line is marked while the one before it is scanned.
         busy = Signal()
-        step, lane, last = walk_bands(m, plan, rewind=~busy, advance=busy)
+        beat, lane, last = walk_bands(m, plan, rewind=~busy, advance=busy)
         m.d.sync += [busy.eq(start | busy & ~last), side.eq(side ^ start)]
         row, first = (
-            (place.group, place.first_step) if plan.bil else (place.step, place.first_group)
+            (place.group, place.first_beat) if plan.bil else (place.beat, place.first_group)
         )
-        read_address = delay(m, Cat(~side, step))
+        read_address = delay(m, Cat(~side, beat))
         columns = []
         for column, alive in enumerate([live.any()] if plan.bil else live):
-            ram = Ram(1, 2 * plan.band_steps, plan.config.primitives)
+            ram = Ram(1, 2 * plan.band_beats, plan.config.primitives)
             m.submodules[f"live_{column}"] = ram
             m.d.comb += [
                 *ram.write(
@@ -102,8 +102,8 @@ class Notes(wiring.Component):
         seen = delay(m, Cat((high & delay(m, used)).any(), delay(m, self.replaced).any()))
         tag, live = delay(m, early, 3), delay(m, live)
         valid = pulse(m, self.i.valid & ~self.i.p.line.blank, REPAIR_CLOCKS + 2)
-        starts = tag.place.first_group & tag.place.first_step & (tag.line.number == 0)
-        ends = valid & tag.place.last_group & tag.place.last_step
+        starts = tag.place.first_group & tag.place.first_beat & (tag.line.number == 0)
+        ends = valid & tag.place.last_group & tag.place.last_beat
         flags = state(2)
         with m.If(valid):
             m.d.sync += flags.eq(Mux(starts, 0, flags) | seen)

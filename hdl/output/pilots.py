@@ -70,7 +70,7 @@ class Pilots(wiring.Component):
             row, here = tag.place.group, less(lane, lanes)
         else:
             values, clocks = list(self.values), 0
-            row, here = tag.place.step, delay(m, wanted.pixel == tag.place.group)
+            row, here = tag.place.beat, delay(m, wanted.pixel == tag.place.group)
         keeps = pulse(m, self.i.valid & ~self.i.p.line.blank, REPAIR_CLOCKS - 2) & in_line & here
         return delay(m, Cat(tag.line.slot, row), 2 + clocks), values, pulse(m, keeps, 1 + clocks)
 
@@ -82,15 +82,15 @@ class Pilots(wiring.Component):
 
         reading, clock = Signal(), state(span(PILOT_BAND_CLOCKS))
         reads = pulse(m, reading & (clock == 0))
-        step, lane, last = walk_bands(m, plan, rewind=~reading, advance=reads)
+        beat, lane, last = walk_bands(m, plan, rewind=~reading, advance=reads)
         m.d.sync += [
             reading.eq(self.begin | reading & ~(reads & last)),
             clock.eq(Mux(~reading | (clock >= PILOT_BAND_CLOCKS - 1), 0, clock + 1)),
         ]
-        rows, address = plan.slots * plan.band_steps, delay(m, Cat(self.slot, step))
-        beat = lane_ram(m, "spectra", shape, rows, primitives, self._capture(m), address)
+        rows, address = plan.slots * plan.band_beats, delay(m, Cat(self.slot, beat))
+        spectrum = lane_ram(m, "spectra", shape, rows, primitives, self._capture(m), address)
         value, running = Signal(shape), state(shape)
-        m.d.comb += value.eq(_pick(m, delay(m, lane, LANE_RAM_CLOCKS - 1), beat))
+        m.d.comb += value.eq(_pick(m, delay(m, lane, LANE_RAM_CLOCKS - 1), spectrum))
         change = delay(m, (value - running)[: shape.width + 1].as_signed())
         mantissa = Const(MANTISSA_BITS)
         code, kept = compand(m, change, mantissa, mantissa, MANTISSA_BITS)

@@ -56,7 +56,7 @@ class Latents(wiring.Component):
         # The wait for the notes is hidden too: the next stripe's final line may be close behind.
         waited = plan.line_gap * (plan.geometry.lines == 1)
         backlog = ceil_div((plan.positions * excess + waited) * plan.rounds, drain_clocks)
-        slack = ceil_div(spatial_clocks(plan), plan.window_steps) + 1
+        slack = ceil_div(spatial_clocks(plan), plan.window_beats) + 1
         if queue_rows(4 + backlog, slack) <= _SHORT_QUEUE:
             return Fifo(shape, slack=slack, depth=4 + backlog)
         return DeepFifo(shape, plan.config.primitives, slack=slack, depth=4 + backlog)

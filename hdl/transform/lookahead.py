@@ -29,8 +29,8 @@ class Lookahead(wiring.Component):
         beats, interval = neighbour_beats(plan), plan.beat_clocks
         rows = 1 << ceil_log2(beats + 3)
         m.submodules.tags = tags = Ram(tag_layout(plan), rows, plan.config.primitives)
-        opens = place.first_step if plan.bil else place.first_group
-        closes = place.last_step if plan.bil else place.last_step & place.last_group
+        opens = place.first_beat if plan.bil else place.first_group
+        closes = place.last_beat if plan.bil else place.last_beat & place.last_group
 
         written, next_out = state(span(rows)), state(span(rows))
         flushing, left, wait = Signal(), state(span(beats)), state(span(interval))

@@ -75,9 +75,9 @@ class Repair(wiring.Component):
             *self._ring(m, "own", lanes, place.address),
             *self._ring(m, "right", lanes[:1], after),
         ]
-        first = delay(m, place.first_step, _READ_CLOCKS)
+        first = delay(m, place.first_beat, _READ_CLOCKS)
         last = delay(
-            m, Cat(place.last_step & (place.last_lane == lane) for lane in lanes), _READ_CLOCKS
+            m, Cat(place.last_beat & (place.last_lane == lane) for lane in lanes), _READ_CLOCKS
         )
         return [
             (
@@ -98,7 +98,7 @@ class Repair(wiring.Component):
         m.submodules.dead = history = Ram(len(zeros), beats, plan.config.primitives)
         beat = state(span(beats))
         with m.If(valid):
-            m.d.sync += beat.eq(Mux(tag.place.first_group & tag.place.first_step, 0, beat + 1))
+            m.d.sync += beat.eq(Mux(tag.place.first_group & tag.place.first_beat, 0, beat + 1))
         address = delay(m, beat, _GATHER_CLOCKS - RAM_CLOCKS - 2)
         before = delay(m, history.read_data)
         first_line = delay(m, tag.line.opens_scene, _GATHER_CLOCKS)
@@ -116,7 +116,7 @@ class Repair(wiring.Component):
         m.submodules.floors = floors = self.tables[0]
         m.d.comb += floors.read(0, tag.line.bank, self.i.valid)
         if plan.bil:
-            alone = tag.place.first_step & tag.place.last_step & (tag.place.last_lane == 0)
+            alone = tag.place.first_beat & tag.place.last_beat & (tag.place.last_lane == 0)
         else:
             alone = tag.place.first_group & tag.place.last_group
         allowed = delay(m, Mux(alone, 0, used_lanes(plan, tag.place)), _GATHER_CLOCKS - 1)

@@ -39,10 +39,10 @@ def spatial_clocks(plan: Plan) -> int:
 
 
 class Spatial(wiring.Component):
-    """Each engine has a multiplier for every tap. A position takes `rounds` of `window_steps`.
+    """Each engine has a multiplier for every tap. A position takes `rounds` of `window_beats`.
 
     A stripe's final line gives its totals on `o`, or else the next line that `carries` them. No
-    new step starts while `full` is high.
+    new beat starts while `full` is high.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -56,31 +56,31 @@ class Spatial(wiring.Component):
 
     def _sequence(self, m: Module) -> tuple[Any, Any]:
         """The work of each clock, and whether there is any."""
-        rounds, steps, positions = self._plan.rounds, self._plan.window_steps, self.window.positions
+        rounds, beats, positions = self._plan.rounds, self._plan.window_beats, self.window.positions
         counts = {
             "position": position_layout(self._plan),
             "round": span(rounds),
-            "step": span(steps),
+            "beat": span(beats),
         }
-        marks = dict.fromkeys(("first_round", "last_round", "first_step", "last_step"), 1)
+        marks = dict.fromkeys(("first_round", "last_round", "first_beat", "last_beat"), 1)
         work, busy = state(data.StructLayout(counts | marks)), Signal()
         free = pulse(m, ~self.full)
-        goes, ends = busy & free, free & work.last_round & work.last_step
-        if rounds * steps < SUM_LOOP_CLOCKS:
+        goes, ends = busy & free, free & work.last_round & work.last_beat
+        if rounds * beats < SUM_LOOP_CLOCKS:
             # A line of one position must not read its sums before the line before has written them.
             m.d.comb += positions.ready.eq(~busy & ~busy_for(m, busy, SUM_LOOP_CLOCKS))
         else:
             m.d.comb += positions.ready.eq(~busy | ends)
         m.d.sync += busy.eq(positions.valid & positions.ready | busy & ~ends)
 
-        new_position = ~busy | work.last_round & work.last_step
-        new_round = ~busy | work.last_step
+        new_position = ~busy | work.last_round & work.last_beat
+        new_round = ~busy | work.last_beat
         with m.If(free | ~busy):
             m.d.sync += [
-                work.step.eq(Mux(new_round, 0, work.step + 1)),
-                work.first_step.eq(new_round),
-                work.last_step.eq(
-                    Mux(new_round, steps == 1, work.step == steps - 2) | (steps == 1)
+                work.beat.eq(Mux(new_round, 0, work.beat + 1)),
+                work.first_beat.eq(new_round),
+                work.last_beat.eq(
+                    Mux(new_round, beats == 1, work.beat == beats - 2) | (beats == 1)
                 ),
             ]
             with m.If(new_round):
@@ -98,11 +98,11 @@ class Spatial(wiring.Component):
         """The work's row of weights and the place of its sums, a clock later."""
         plan = self._plan
         row, address = state(self.tables[0].row.shape()), state(span(plan.positions * plan.rounds))
-        starts = work.first_round & work.first_step
-        first_rows = range(0, self.tables[0].rows, plan.rounds * plan.window_steps)
+        starts = work.first_round & work.first_beat
+        first_rows = range(0, self.tables[0].rows, plan.rounds * plan.window_beats)
         with m.If(valid):
             m.d.sync += row.eq(Mux(starts, choose(work.position.line.number, first_rows), row + 1))
-        with m.If(valid & work.first_step):
+        with m.If(valid & work.first_beat):
             m.d.sync += address.eq(Mux(starts & work.position.first, 0, address + 1))
         return row, address
 
@@ -114,7 +114,7 @@ class Spatial(wiring.Component):
             m.submodules.sources = sources = self.tables[1]
             m.d.comb += sources.read(work.round, work.position.line.bank, valid)
         work, valid = delay(m, work, TABLE_CLOCKS), pulse(m, valid, TABLE_CLOCKS)
-        channels = [work.step] if plan.dense else sources.values("spatial_source")
+        channels = [work.beat] if plan.dense else sources.values("spatial_source")
         m.d.comb += window.position.eq(work.position)
         m.d.comb += [
             port.eq(channel) for port, channel in zip(window.channels, channels, strict=True)
@@ -143,16 +143,16 @@ class Spatial(wiring.Component):
                 m, values, weights[engine * terms :][:terms], primitives, f"products_{engine}"
             )
             term = Mux(work.position.line.blank, 0, term)
-            if plan.window_steps > 1:
-                term = accumulate(m, total_shape(plan), term, valid=valid, first=work.first_step)
-            line_sums.append(term if plan.window_steps > 1 else delay(m, term))
+            if plan.window_beats > 1:
+                term = accumulate(m, total_shape(plan), term, valid=valid, first=work.first_beat)
+            line_sums.append(term if plan.window_beats > 1 else delay(m, term))
         totals = running_sum(
             m,
             total_shape(plan),
             line_sums,
             address=delay(m, address, wait),
             first=early.position.line.number == 0,
-            valid=early_valid & early.last_step,
+            valid=early_valid & early.last_beat,
             depth=plan.positions * plan.rounds,
             primitives=primitives,
             name="sums",
@@ -165,7 +165,7 @@ class Spatial(wiring.Component):
         if plan.hands_over:
             gives, slot = gives | line.carries, (slot - line.carries)[: len(slot)]
             bank = Mux(line.carries, line.carried_bank, bank)
-        m.d.comb += self.o.valid.eq(pulse(m, valid & work.last_step & gives, 2))
+        m.d.comb += self.o.valid.eq(pulse(m, valid & work.last_beat & gives, 2))
         work = delay(m, work, 2)
         m.d.comb += [
             *(value.eq(total) for value, total in zip(out.values, totals, strict=True)),

@@ -92,8 +92,8 @@ class Bypass(Spectral):
         tag, marks = delay(m, self.i.p, REPAIR_CLOCKS), self.o.p.marks
         m.d.comb += [
             *self.pixel_marks(tag, marks),
-            marks.index.eq(tag.place.step),
-            marks.last_index.eq(tag.place.last_step),
+            marks.index.eq(tag.place.beat),
+            marks.last_index.eq(tag.place.last_beat),
             self.o.p.values.eq(self.values),
             self.o.valid.eq(pulse(m, self.i.valid, REPAIR_CLOCKS)),
             self.pause.eq(self.crowded),
@@ -108,11 +108,11 @@ class SpectralBip(Spectral):
         m = Module()
         plan, place = self.plan, self.i.p.place
         components = plan.geometry.components
-        weights = self.weights(m, place.step)
+        weights = self.weights(m, place.beat)
         term_clocks = MULTIPLIER_CLOCKS + dot_clocks(plan.config.lanes)
         valid = pulse(m, self.i.valid, term_clocks - 1)
-        first = delay(m, place.first_step, term_clocks - 1)
-        ends = self.i.valid & place.last_step
+        first = delay(m, place.first_beat, term_clocks - 1)
+        ends = self.i.valid & place.last_beat
         loads = pulse(m, ends, term_clocks)
 
         leaving = [state(self.sum_shape) for _ in range(components)]

@@ -23,12 +23,12 @@ class SpectralBil(Spectral):
     """
 
     def _keep_sums(
-        self, m: Module, terms: list[Value], place: Any, valid: Value, step: Value
+        self, m: Module, terms: list[Value], place: Any, valid: Value, beat: Value
     ) -> list[Value]:
-        """The finished sums of `step`, 1 + RAM_CLOCKS later. `place` leads the terms by _LEAD."""
+        """The finished sums of `beat`, 1 + RAM_CLOCKS later. `place` leads the terms by _LEAD."""
         plan = self.plan
-        primitives, steps = plan.config.primitives, plan.group_beats(plan.config.width)
-        address, read_address = replica(m, place.step), replica(m, step)
+        primitives, beats = plan.config.primitives, plan.group_beats(plan.config.width)
+        address, read_address = replica(m, place.beat), replica(m, beat)
         totals = running_sum(
             m,
             self.sum_shape,
@@ -36,13 +36,13 @@ class SpectralBil(Spectral):
             address=address,
             first=replica(m, place.first_group),
             valid=replica(m, valid),
-            depth=steps,
+            depth=beats,
             primitives=primitives,
             name="running",
         )
         write_address = delay(m, address, _LEAD)
         finishes = delay(m, replica(m, valid & place.last_group), _LEAD)
-        rams = [Ram(self.sum_shape, steps, primitives) for _ in totals]
+        rams = [Ram(self.sum_shape, beats, primitives) for _ in totals]
         for index, (ram, total) in enumerate(zip(rams, totals, strict=True)):
             m.submodules[f"finished_{index}"] = ram
             m.d.comb += [
@@ -52,12 +52,12 @@ class SpectralBil(Spectral):
         return [ram.read_data for ram in rams]
 
     def _finished_sum(
-        self, m: Module, place: Any, valid: Value, step: Value, lane: Value, component: Value
+        self, m: Module, place: Any, valid: Value, beat: Value, lane: Value, component: Value
     ) -> tuple[Value, int]:
         """Runs the array. Gives the finished sum that is asked for, and its latency."""
         plan, components = self.plan, self.plan.geometry.components
         values, shared = replica(m, self.values), self.weights(m, self.i.p.place.group, lead=2)
-        shared, step = [delay(m, weight) for weight in shared], delay(m, step)
+        shared, beat = [delay(m, weight) for weight in shared], delay(m, beat)
         component = delay(m, component, 1 + RAM_CLOCKS)
         starts = range(0, components, _TOGETHER)
         upper = delay(m, component, 2)
@@ -74,7 +74,7 @@ class SpectralBil(Spectral):
             near = []
             for at in starts:
                 m.submodules[f"sums_{own_lane}_{at}"] = group = Module()
-                sums = self._keep_sums(group, terms[at:][:_TOGETHER], place, valid, step)
+                sums = self._keep_sums(group, terms[at:][:_TOGETHER], place, valid, beat)
                 near.append(delay(m, choose(replica(group, component[:2]), sums), 2))
             by_lane.append(delay(m, select(m, replica(copies, upper)[2:], near)))
         clocks = 5 + RAM_CLOCKS + tree_clocks(len(starts), 4)
@@ -87,12 +87,12 @@ class SpectralBil(Spectral):
         components, lanes = plan.geometry.components, plan.config.lanes
         tag = delay(m, self.i.p, _TERM_CLOCKS - _LEAD)
         valid = pulse(m, self.i.valid, _TERM_CLOCKS - _LEAD)
-        line_ends = valid & tag.place.last_group & tag.place.last_step
+        line_ends = valid & tag.place.last_group & tag.place.last_beat
         draining, end = Signal(), state(place.shape())
-        step, lane = state(place.step.shape()), state(span(lanes))
+        beat, lane = state(place.beat.shape()), state(span(lanes))
         marks = state(self.o.p.marks.shape())
         goes = draining & ~delay(m, self.crowded)
-        last_pixel = (step == end.step) & (lane == end.last_lane)
+        last_pixel = (beat == end.beat) & (lane == end.last_lane)
         with m.If(goes):
             m.d.sync += [
                 marks.index.eq(Mux(marks.last_index, 0, marks.index + 1)),
@@ -104,7 +104,7 @@ class SpectralBil(Spectral):
                 wraps = lane == lanes - 1
                 m.d.sync += [
                     lane.eq(Mux(wraps, 0, lane + 1)),
-                    step.eq(step + wraps),
+                    beat.eq(beat + wraps),
                     marks.first_pixel.eq(0),
                     draining.eq(~last_pixel),
                 ]
@@ -113,7 +113,7 @@ class SpectralBil(Spectral):
         with m.If(pulse(m, line_ends, _LEAD + 1)):
             m.d.sync += [
                 draining.eq(1),
-                step.eq(0),
+                beat.eq(0),
                 lane.eq(0),
                 marks.index.eq(0),
                 marks.last_index.eq(components == 1),
@@ -121,7 +121,7 @@ class SpectralBil(Spectral):
             ]
         m.d.sync += self.pause.eq(draining)
 
-        total, clocks = self._finished_sum(m, tag.place, valid, step, lane, marks.index)
+        total, clocks = self._finished_sum(m, tag.place, valid, beat, lane, marks.index)
         clocks -= TABLE_CLOCKS
         whole = Signal(marks.shape())
         m.d.comb += [whole.eq(marks), whole.last_pixel.eq(last_pixel)]

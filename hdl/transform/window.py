@@ -29,7 +29,7 @@ def _ring(plan: Plan) -> tuple[int, int]:
     The rest is for the pixels that are still under way when the framer hears of it.
     """
     stride = plan.geometry.stride
-    pixel_clocks = plan.geometry.components if plan.bil else plan.band_steps * plan.beat_clocks
+    pixel_clocks = plan.geometry.components if plan.bil else plan.band_beats * plan.beat_clocks
     crowded = _LAST_TAP // stride + 4 + ceil_div(12, pixel_clocks * stride)
     under_way = ceil_div(ceil_div(FRONT_CLOCKS + 4, pixel_clocks) + 3, stride) + 5
     return crowded, 1 << ceil_log2(crowded + under_way)
@@ -156,7 +156,7 @@ class Window(wiring.Component):
         ahead = delay(m, (group - port.oldest)[: len(group)])
         m.d.sync += self.crowded.eq(pulse(m, port.reading) & (ahead >= crowded) | self.queue.full)
 
-        channels = plan.band_steps if plan.dense else plan.geometry.components
+        channels = plan.band_beats if plan.dense else plan.geometry.components
         write_address, write_values = delay(m, Cat(group, marks.index)), delay(m, self.i.p.values)
         for reader, channel in enumerate(port.channels):
             taps = []

@@ -76,7 +76,7 @@ def window_queue(plan):
     done = window.i.valid & marks.last_index
     ends = done & marks.last_pixel
     m.d.comb += [
-        Assume(~(done & history(m, done, plan.band_steps * plan.beat_clocks - 1).any())),
+        Assume(~(done & history(m, done, plan.band_beats * plan.beat_clocks - 1).any())),
         Assume(~(ends & history(m, ends, FRONT_CLOCKS).any())),
         Assume(~(done & history(m, window.crowded, FRONT_CLOCKS).all())),
     ]
