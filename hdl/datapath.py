@@ -5,7 +5,8 @@ from typing import Any
 from amaranth.hdl import Module
 from amaranth.lib import wiring
 
-from hdl.coders.coder import Coder
+from hdl.coder_specs import CODED, FIXED
+from hdl.coders.coded.coder import CodedCoder
 from hdl.coders.fixed import FixedCoder
 from hdl.input.backlog import Backlog
 from hdl.input.framer import Framer
@@ -27,13 +28,7 @@ from hdl.transform.spectral import Bypass, SpectralBip
 from hdl.transform.spectral_bil import SpectralBil
 from hdl.transform.window import Window
 
-
-def _coder(plan: Plan) -> Coder:
-    if plan.geometry.coded:
-        from hdl.coders.coded.coder import CodedCoder
-
-        return CodedCoder(plan)
-    return FixedCoder(plan)
+_CODERS = {FIXED.number: FixedCoder, CODED.number: CodedCoder}
 
 
 def _join(m: Module, source: Any, *sinks: Any) -> None:
@@ -64,7 +59,7 @@ class Datapath:
         self.window = Window(plan)
         self.spatial = Spatial(plan)
         self.latents = Latents(plan)
-        self.coder = _coder(plan)
+        self.coder = _CODERS[plan.coder.number](plan)
         self.payload = Payload(plan)
         self.packetiser = Packetiser(plan)
 

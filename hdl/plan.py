@@ -3,18 +3,15 @@
 import zlib
 from dataclasses import astuple, dataclass, field
 
-from codec.coding.compander import fixed_words
 from codec.encoder import Encoder
-from codec.encoder.tables import MANTISSA_RANGE
 from codec.errors import InputError
 from codec.geometry import TAPS, Geometry
 from codec.settings import Settings
+from hdl.coder_specs import POSITION_CLOCKS, CoderSpec, choose_coder
 from hdl.config import CoreConfig
 
 # A running sum is read again this many clocks after it was last read, at the earliest.
 SUM_LOOP_CLOCKS = 6
-# The same for a latent in the fixed-rate coder, which feeds back what it kept.
-POSITION_CLOCKS = 12
 # No beat takes longer from the framer to the window memory.
 FRONT_CLOCKS = 40
 # Each band of a pilot waits for what the one before it kept.
@@ -57,6 +54,10 @@ class Plan:
     @property
     def geometry(self) -> Geometry:
         return self.encoder.geometry
+
+    @property
+    def coder(self) -> CoderSpec:
+        return choose_coder(self.geometry)
 
     @property
     def dense(self) -> bool:
@@ -132,9 +133,9 @@ class Plan:
 
     @property
     def multipliers(self) -> int:
-        """Of the two layers, one that places the pilots, and the coded mode's one."""
+        """Of the two layers, one that places the pilots, and the coder's."""
         spectral = 0 if self.dense else self.config.lanes * self.geometry.components
-        return spectral + self.engines * self.window_lanes * TAPS + 1 + self.geometry.coded
+        return spectral + self.engines * self.window_lanes * TAPS + 1 + self.coder.multipliers
 
     @property
     def banks(self) -> int:
@@ -142,14 +143,9 @@ class Plan:
         return 1 if self.dense else 2
 
     @property
-    def steady_slots(self) -> int:
-        """How many stripes a scene needs to have in the core at once."""
-        return 4 if self.geometry.coded else 2
-
-    @property
     def slots(self) -> int:
         """An input that cannot wait needs more where a scene's end comes between two stripes."""
-        return 4 if self.config.never_stall else self.steady_slots
+        return 4 if self.config.never_stall else self.coder.slots
 
     @property
     def hands_over(self) -> bool:
@@ -164,12 +160,7 @@ class Plan:
     @property
     def data_words(self) -> int:
         """The most data that a stripe can make, whatever its weights and input."""
-        if self.geometry.coded:
-            from codec.coding.entropy import most_words
-
-            return most_words(self.positions * self.geometry.latents)
-        widest = self.encoder.tensors["mantissa_bits"].clip(MANTISSA_RANGE[1])
-        return fixed_words(widest, self.positions)
+        return self.coder.data_words(self.encoder, self.positions)
 
     @property
     def line_gap(self) -> int:
@@ -178,12 +169,7 @@ class Plan:
 
     def coder_clocks(self, width: int) -> int:
         """The coder's time for one stripe."""
-        positions = self.geometry.positions(width)
-        if self.geometry.coded:
-            from hdl.coders.coded.coder import stripe_clocks
-
-            return stripe_clocks(self.geometry.latents, positions)
-        return positions * max(self.geometry.latents, POSITION_CLOCKS)
+        return self.coder.stripe_clocks(self.geometry.latents, self.geometry.positions(width))
 
     def line_clocks(self, width: int) -> int:
         """The longest that a line takes, on average, with the output ready and large packets."""
@@ -200,18 +186,19 @@ class Plan:
         last_line = positions * min(self.position_clocks, max(geometry.latents, POSITION_CLOCKS))
         unfinished = max(spatial, coder) if self.bil else coder - last_line
         sending = max(positions * geometry.latents // 2, PILOT_BAND_CLOCKS * geometry.bands)
-        tail = unfinished + geometry.coded * coder + self.line_gap + sending + _TAIL_CLOCKS
+        stored = coder if self.coder.stores_stripes else 0
+        tail = unfinished + stored + self.line_gap + sending + _TAIL_CLOCKS
         return max(
             groups * group,
             self.line_gap + group,
             spatial + self.bil * (FRONT_CLOCKS + group),
             ceil_div(coder, geometry.lines),
-            ceil_div(tail, geometry.lines * (self.steady_slots - 1)),
+            ceil_div(tail, geometry.lines * (self.coder.slots - 1)),
         )
 
     @property
     def watchdog_clocks(self) -> int:
         """More than any stripe takes from its last beat to its first word, as a power of two."""
-        stripes = 3 if self.geometry.coded else 1
+        stripes = 3 if self.coder.stores_stripes else 1
         clocks = (stripes * self.geometry.lines + 2) * self.line_clocks(self.config.width)
         return 1 << (clocks + 1000 * stripes).bit_length()

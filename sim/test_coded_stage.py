@@ -9,7 +9,7 @@ from codec.encoder.tables import CONTEXTS
 from codec.geometry import LATENT_BITS, Geometry, signed_range
 from codec.settings import MAX_BUDGET, MAX_STEP, Settings
 from codec.transmit.rate_control import CREDIT_LINES, RateControl
-from hdl.coders.coded.coder import stripe_clocks
+from hdl.coder_specs import CODED
 from hdl.coders.coded.store import summary_layout
 from hdl.config import CoreConfig
 from hdl.plan import Plan
@@ -167,7 +167,7 @@ def test_a_burst_of_the_longest_codes_waits_for_the_carries(skewed):
 
 def test_back_to_back_stripes_take_two_clocks_a_latent(skewed):
     random = np.random.default_rng(8)
-    clocks = stripe_clocks(64, 32)
+    clocks = CODED.stripe_clocks(64, 32)
     stripes = [
         Stripe(random.integers(-1, 2, (32, 64)), 2, Settings(), gap=clocks - 32 * 64)
         for _ in range(3)
@@ -193,7 +193,7 @@ def test_a_reset_in_any_phase_starts_a_scene(small):
         before, stripe = (
             Stripe(heavy_tailed(random, (13, 7), 12), 4, Settings(budget=300)) for _ in range(2)
         )
-        before.gap = stripe_clocks(7, 13)
+        before.gap = CODED.stripe_clocks(7, 13)
         events += [before, Fault(gap), stripe]
         after += expected(small.encoder, [stripe])
     assert outputs(small.run(events).results) == after
@@ -204,7 +204,7 @@ def test_an_upset_in_the_credit_is_flagged_and_forgotten(small):
     settings = Settings(budget=400)
     stripes = [Stripe(heavy_tailed(random, (13, 7), 12), 4, settings) for _ in range(4)]
     sign = small.registers()["rate_control.old_credit"] - 1
-    fault = Fault(stripe_clocks(7, 13), "rate_control.old_credit", sign)
+    fault = Fault(CODED.stripe_clocks(7, 13), "rate_control.old_credit", sign)
     run = small.run([stripes[0], fault, *stripes[1:]])
     assert run.upsets == 1
     assert all(40 < len(result.data) < 100 for result in run.results[1:])
@@ -221,7 +221,7 @@ def test_an_upset_in_the_budget_is_flagged_and_earns_no_credit(small):
 
 def test_no_upset_hangs_the_stage_or_harms_the_next_scene(small):
     random = np.random.default_rng(12)
-    clocks = stripe_clocks(7, 13)
+    clocks = CODED.stripe_clocks(7, 13)
     registers = small.registers()
     targets = [("phase", bit) for bit in range(3)] * 2 + [("timer", 6), ("scanner.running", 0)]
     targets += [(f"store.{name}", 0) for name in ("held", "waiting", "arriving", "half")]

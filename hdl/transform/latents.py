@@ -7,6 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.geometry import LATENT_BITS
+from hdl.coder_specs import POSITION_CLOCKS
 from hdl.coders.coder import latent_layout, stripe_layout
 from hdl.input.tags import flow
 from hdl.output.descriptors import descriptor_layout
@@ -15,7 +16,7 @@ from hdl.parts.mac import REQUANTISE_CLOCKS, requantise
 from hdl.parts.pipeline import busy_for, choose, delay, pulse, span, state
 from hdl.parts.ram import RAM_CLOCKS
 from hdl.parts.table import TABLE_CLOCKS, Table
-from hdl.plan import POSITION_CLOCKS, Plan, ceil_div
+from hdl.plan import Plan, ceil_div
 from hdl.transform.spatial import spatial_clocks, totals_layout
 
 _SCALE_CLOCKS = TABLE_CLOCKS + 1 + REQUANTISE_CLOCKS
@@ -83,7 +84,7 @@ class Latents(wiring.Component):
             exhausts = engine >= Mux(head.last_round, last_engine, plan.engines - 1)
         goes = Signal()
         held = (queue.o.p.closes & delay(m, self.scanning)).any()
-        if plan.geometry.coded:
+        if plan.coder.stores_stripes:
             began = pulse(m, goes & first)
             spent = goes & first | began | busy_for(m, began, _CREDIT_CLOCKS)
             # A stripe that stopped short has left its room to the next.

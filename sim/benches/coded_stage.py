@@ -10,8 +10,8 @@ from amaranth.hdl import Signal, Value
 from amaranth.lib import data
 
 from codec.settings import Settings
-from hdl.coders.coded.coder import CodedCoder, stripe_clocks
-from hdl.plan import POSITION_CLOCKS
+from hdl.coder_specs import POSITION_CLOCKS
+from hdl.coders.coded.coder import CodedCoder
 
 BENCH = """
 module bench;
@@ -155,7 +155,7 @@ class Bench:
 
     def run(self, events, *, gaps=None):
         """Stripes take slots in turn. `gaps` is a random generator for idle clocks."""
-        longest = 2 * stripe_clocks(self.plan.geometry.latents, self.plan.positions)
+        longest = 2 * self.plan.coder_clocks(self.plan.config.width)
         beats, flips, stripes = [], [], 0
         for event in events:
             if isinstance(event, Stripe):

@@ -8,14 +8,9 @@ from amaranth.lib import wiring
 
 from codec.coding.entropy import CLOSING_BITS, STEP_BITS
 from codec.encoder.tables import MAX_LOW_BITS, PROBABILITY_BITS
+from hdl.coder_specs import WAIT_CLOCKS
 from hdl.coders.coded.carries import Carries
-from hdl.coders.coded.context_model import (
-    LEAST_ROW_CLOCKS,
-    choose_value,
-    find_context,
-    predict,
-    quantise,
-)
+from hdl.coders.coded.context_model import choose_value, find_context, predict, quantise
 from hdl.coders.coded.fraction import RAW_WORD, Fraction
 from hdl.coders.coded.pipeline import Pipeline
 from hdl.coders.coded.range_coder import narrow_span, split_value
@@ -28,15 +23,6 @@ from hdl.parts.pipeline import delay, pulse, span, state
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import Plan
 
-MULTIPLIERS = 1
-# Time for the pipeline to empty and the rate control to settle.
-WAIT_CLOCKS = 72
-
-
-def stripe_clocks(latents: int, positions: int) -> int:
-    """The most from a stripe's last latent to its `end`, for data under 16 bits a latent."""
-    return 2 * latents * max(positions, LEAST_ROW_CLOCKS) + 5 * WAIT_CLOCKS
-
 
 class Phase(Enum):
     IDLE, PLAN, SIZE, CHOOSE, CODE, CLOSE, ACCOUNT, UNUSED = range(8)
@@ -45,7 +31,7 @@ class Phase(Enum):
 class CodedCoder(Coder):
     """Equals codec.transmit.rate_control. It holds two stripes, and codes the older.
 
-    Each takes `stripe_clocks`. Data that is denser in places, or has long runs of ones, can add
+    Each takes plan.coder_clocks. Data that is denser in places, or has long runs of ones, can add
     up to two clocks for each word sent. `settings` are sampled with a stripe's last latent.
 
     All state but the rate control's starts afresh in each pass, and every phase ends by itself.

@@ -18,13 +18,12 @@ from codec.encoder.tables import RDOQ_SHIFT
 from codec.geometry import LATENT_BITS
 from hdl.coders.coded.pipeline import Pipeline, leading_one, pick
 from hdl.parts.pipeline import delay, less, span, state
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.ram import Ram
 from hdl.plan import Plan
 
 MAGNITUDE_BITS = QUANTISED_BITS + 2  # Of a change between two quantised values.
 ACTIVITY_BITS = (16 * 2 * MAGNITUDE_BITS).bit_length()
 _CHOICES = ("usual", "other")
-LEAST_ROW_CLOCKS = RAM_CLOCKS + 4  # A column's activity is read, updated and written back.
 
 
 def quantise(p: Pipeline, step: Value) -> None:

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from codec.coding.entropy import QUANTISED_BITS
 from codec.geometry import LATENT_BITS
-from hdl.coders.coded.context_model import LEAST_ROW_CLOCKS
+from hdl.coder_specs import LEAST_ROW_CLOCKS
 from hdl.coders.coded.pipeline import Pipeline
 from hdl.coders.coder import CODER_SETTINGS, latent_layout, stripe_layout
 from hdl.parts.pipeline import delay, parity_check, pulse, span, state
