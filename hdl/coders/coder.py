@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from amaranth.hdl import signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from codec.geometry import LATENT_BITS
-from codec.packets.payload import most_notes
 from codec.settings import MAX_BUDGET, MAX_STEP
+from hdl.layouts import latent_layout, stripe_layout
 from hdl.parts.pipeline import span
 from hdl.parts.table import Table
 from hdl.plan import Plan
@@ -17,31 +15,6 @@ WORD_BITS = 32
 CODER_SETTINGS = data.StructLayout(
     {"budget": span(MAX_BUDGET + 1), "finest_step": span(MAX_STEP + 1), "pilots": 1}
 )
-
-
-def latent_layout(plan: Plan) -> data.StructLayout:
-    return data.StructLayout(
-        {
-            "value": signed(LATENT_BITS),
-            "index": span(plan.geometry.latents),
-            "first_position": 1,
-            "first": 1,
-            "last": 1,
-            "bank": 1,
-            "slot": span(plan.slots),
-        }
-    )
-
-
-def stripe_layout(plan: Plan) -> data.StructLayout:
-    lines = plan.geometry.lines
-    return data.StructLayout(
-        {
-            "lines": span(lines + 1),
-            "note_words": span(most_notes(plan.geometry) + 1),
-            "scene": 8,
-        }
-    )
 
 
 class Coder(wiring.Component):

@@ -8,7 +8,7 @@ from codec.coding.compander import FIRST_POSITION_EXTRA_BITS, OCTAVES, OVERHEAD_
 from codec.encoder.tables import MANTISSA_RANGE
 from codec.geometry import LATENT_BITS
 from hdl.coders.coder import WORD_BITS, Coder
-from hdl.coders.compander import COMPAND_CLOCKS, FORMAT_CLOCKS, compand
+from hdl.parts.compander import COMPAND_CLOCKS, FORMAT_CLOCKS, compand
 from hdl.parts.pipeline import delay, pulse, span, state
 from hdl.parts.ram import RAM_CLOCKS, Ram
 from hdl.parts.table import TABLE_CLOCKS, Table

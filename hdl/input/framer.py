@@ -12,7 +12,7 @@ from hdl.input.lockstep import adrift, miscounted
 from hdl.input.marks import FRAMING_MARKS
 from hdl.input.places import count_places
 from hdl.input.scenes import SCENE_SETTINGS, SETTLE_CLOCKS, STRIPE_STATE, Scenes
-from hdl.input.tags import flow, place_layout
+from hdl.layouts import flow, place_layout
 from hdl.parts.pipeline import busy_for, delay, pulse, span
 from hdl.plan import SUM_LOOP_CLOCKS, Plan
 

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from hdl.config import LANE_BITS
 from hdl.input.marks import FRAMING_MARKS, MARKS, beat_layout
-from hdl.input.tags import ring_beats
+from hdl.layouts import ring_beats
 from hdl.parts.fifo import Fifo
 from hdl.parts.pipeline import delay, pulse, span, state
 from hdl.plan import Plan

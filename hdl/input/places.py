@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, Value
 
-from hdl.input.tags import place_layout
+from hdl.layouts import place_layout
 from hdl.parts.pipeline import delay, less, span, state
 from hdl.plan import Plan
 

@@ -11,8 +11,7 @@ from codec.packets.space_packet import LINE_COUNTS
 from codec.settings import SCENES
 from hdl.input.framer import step_layout
 from hdl.input.scenes import STRIPE_STATE
-from hdl.input.tags import flow, line_layout, tag_layout
-from hdl.output.descriptors import part_flow
+from hdl.layouts import flow, line_layout, part_flow, tag_layout
 from hdl.parts.mac import MULTIPLY_CLOCKS, multiply
 from hdl.parts.pipeline import delay, parity_check, pulse, span, state
 from hdl.plan import Plan

@@ -3,42 +3,13 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from codec.packets.payload import most_notes
-from codec.packets.space_packet import LINE_COUNTS, TIME_COUNTS
-from codec.settings import SCENES
-from hdl.input.tags import flow
+from hdl.layouts import descriptor_layout, part_flow
 from hdl.parts.pipeline import choose, delay, parity_check, pulse, span
 from hdl.parts.ram import Ram
 from hdl.plan import Plan
-
-
-def descriptor_layout(plan: Plan) -> data.StructLayout:
-    """Each part is written by another stage. An `empty` stripe has neither findings nor data."""
-    lines = plan.geometry.lines
-    parts: dict[str, dict[str, Any]] = {
-        "opening": {
-            "time": span(TIME_COUNTS),
-            "line": span(LINE_COUNTS),
-            "scene": span(SCENES),
-            "serial": span(SCENES),  # Software can repeat a scene's number, but not this.
-            "last_pixel": span(plan.config.width),
-            "bank": 1,
-            "dropped": 1,
-        },
-        "closing": {"last_line": span(lines), "last": 1, "framing": 1, "empty": 1, "has_pilot": 1},
-        "findings": {"notes": span(most_notes(plan.geometry) + 1), "saturated": 1, "repaired": 1},
-        "data": {"words": span(plan.data_words + 1), "truncated": 1},
-    }
-    return data.StructLayout({name: data.StructLayout(part) for name, part in parts.items()})
-
-
-def part_flow(plan: Plan, part: str) -> Any:
-    return flow(
-        data.StructLayout({"slot": span(plan.slots), "part": descriptor_layout(plan)[part].shape})
-    )
 
 
 class Descriptors(wiring.Component):

@@ -8,8 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from codec.packets.payload import most_notes
 from hdl.config import LANE_BITS
-from hdl.input.tags import flow, tag_layout, used_lanes
-from hdl.output.descriptors import part_flow
+from hdl.layouts import flow, part_flow, tag_layout, used_lanes
 from hdl.parts.pipeline import delay, less, pulse, replica, select, span, state, tree_clocks
 from hdl.parts.ram import RAM_CLOCKS, Ram
 from hdl.plan import Plan

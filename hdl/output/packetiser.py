@@ -18,8 +18,7 @@ from codec.packets.space_packet import (
 )
 from codec.settings import MAX_PACKET_BYTES, MIN_PACKET_BYTES, SEQUENCE_COUNTS
 from hdl.coders.coder import WORD_BITS
-from hdl.input.tags import flow
-from hdl.output.descriptors import descriptor_layout
+from hdl.layouts import descriptor_layout, flow
 from hdl.output.payload import PAYLOAD_CLOCKS, SIZE_CLOCKS, payload_ports
 from hdl.parts.crc import CRC_CLOCKS, crc32
 from hdl.parts.pipeline import busy_for, delay, less, pulse, span, state

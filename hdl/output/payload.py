@@ -9,8 +9,7 @@ from amaranth.lib.wiring import In, Out
 from codec.packets.payload import NOTE_FOLLOWS_ANOTHER, most_notes
 from codec.packets.pilots import MAX_WORDS
 from hdl.coders.coder import WORD_BITS
-from hdl.input.tags import flow
-from hdl.output.descriptors import descriptor_layout, part_flow
+from hdl.layouts import descriptor_layout, flow, part_flow
 from hdl.output.notes import note_address_layout, note_layout
 from hdl.output.pilots import pilot_length
 from hdl.parts.pipeline import delay, pulse, span, state

@@ -9,10 +9,10 @@ from amaranth.lib.wiring import In, Out
 from codec.coding.bits import WORD_BYTES
 from codec.packets.pilots import MANTISSA_BITS
 from hdl.coders.coder import WORD_BITS
-from hdl.coders.compander import COMPAND_CLOCKS, compand
 from hdl.input.slot_allocator import pilot_places
-from hdl.input.tags import count_shape, first_lane_index, flow, tag_layout
+from hdl.layouts import count_shape, first_lane_index, flow, tag_layout
 from hdl.output.notes import walk_bands
+from hdl.parts.compander import COMPAND_CLOCKS, compand
 from hdl.parts.pipeline import choose, delay, less, pulse, replica, select, span, state, tree_clocks
 from hdl.parts.ram import LANE_RAM_CLOCKS, LANES_TOGETHER, Ram, lane_ram
 from hdl.plan import PILOT_BAND_CLOCKS, Plan, ceil_div

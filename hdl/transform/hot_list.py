@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Const, Module, Value
 from amaranth.lib import data
 
 from codec.geometry import MAX_BANDS, MAX_WIDTH
-from hdl.input.tags import first_lane_index
+from hdl.layouts import first_lane_index
 from hdl.parts.pipeline import delay, replica, span
 from hdl.plan import Plan
 

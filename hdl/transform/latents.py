@@ -8,9 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from codec.geometry import LATENT_BITS
 from hdl.coder_specs import POSITION_CLOCKS
-from hdl.coders.coder import latent_layout, stripe_layout
-from hdl.input.tags import flow
-from hdl.output.descriptors import descriptor_layout
+from hdl.layouts import descriptor_layout, flow, latent_layout, stripe_layout
 from hdl.parts.fifo import DeepFifo, Fifo, queue_rows
 from hdl.parts.mac import REQUANTISE_CLOCKS, requantise
 from hdl.parts.pipeline import busy_for, choose, delay, pulse, span, state

@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from hdl.input.tags import flow, neighbour_beats, tag_layout
+from hdl.layouts import flow, neighbour_beats, tag_layout
 from hdl.parts.pipeline import delay, pulse, span, state
 from hdl.parts.ram import RAM_CLOCKS, Ram
 from hdl.plan import Plan

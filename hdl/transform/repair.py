@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from hdl.config import LANE_BITS
-from hdl.input.tags import (
+from hdl.layouts import (
     count_shape,
     flow,
     neighbour_beats,

@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.geometry import TAPS
-from hdl.input.tags import flow
+from hdl.layouts import flow
 from hdl.parts.mac import accumulate, dot, dot_clocks, running_sum, sum_shape, sums_lead
 from hdl.parts.pipeline import busy_for, choose, delay, pulse, span, state
 from hdl.parts.ram import Ram, SpreadRam

@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.geometry import COMPONENT_BITS
-from hdl.input.tags import channel_marks, count_shape, flow, tag_layout
+from hdl.layouts import channel_marks, count_shape, flow, tag_layout
 from hdl.parts.mac import REQUANTISE_CLOCKS, accumulate, dot, dot_clocks, requantise, sum_shape
 from hdl.parts.pipeline import delay, pulse, replica, state
 from hdl.parts.table import TABLE_CLOCKS, Table

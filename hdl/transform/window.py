@@ -12,7 +12,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from codec.geometry import TAPS
-from hdl.input.tags import channel_marks, flow, line_layout
+from hdl.layouts import channel_marks, flow, line_layout
 from hdl.parts.fifo import Fifo
 from hdl.parts.pipeline import choose, delay, pulse, replica, span, state
 from hdl.parts.ram import RAM_CLOCKS, Ram

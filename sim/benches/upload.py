@@ -9,7 +9,7 @@ from cocotbext.axi import AxiResp
 
 from codec.packets.space_packet import CRC, Flag
 from hdl.control.register_map import ADDRESS_BITS
-from hdl.input.tags import place_layout
+from hdl.layouts import place_layout
 from hdl.upload import upload_image
 from sim.benches.rig import GEOMETRY, JOB, LINES, PLAN, Rig, bench, content, frames, scene, twin
 from sim.random_encoder import random_encoder

@@ -10,7 +10,8 @@ from codec.coding.entropy import QUANTISED_BITS
 from codec.geometry import LATENT_BITS
 from hdl.coder_specs import LEAST_ROW_CLOCKS
 from hdl.coders.coded.pipeline import Pipeline
-from hdl.coders.coder import CODER_SETTINGS, latent_layout, stripe_layout
+from hdl.coders.coder import CODER_SETTINGS
+from hdl.layouts import latent_layout, stripe_layout
 from hdl.parts.pipeline import delay, parity_check, pulse, span, state
 from hdl.parts.ram import SpreadRam
 from hdl.plan import Plan

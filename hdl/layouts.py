@@ -1,11 +1,15 @@
-"""What travels beside the values. Every stage restarts from these marks, so damage cannot last."""
+"""What passes between the stages. Each stage restarts from a beat's tag, so damage cannot last."""
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Shape, Value
+from amaranth.hdl import Cat, Const, Shape, Value, signed
 from amaranth.lib import data, stream
 from amaranth.utils import ceil_log2
 
+from codec.geometry import LATENT_BITS
+from codec.packets.payload import most_notes
+from codec.packets.space_packet import LINE_COUNTS, TIME_COUNTS
+from codec.settings import SCENES
 from hdl.parts.pipeline import span
 from hdl.plan import Plan
 
@@ -96,4 +100,55 @@ def channel_marks(plan: Plan) -> data.StructLayout:
             "last_pixel": 1,
             "line": line_layout(plan),
         }
+    )
+
+
+def latent_layout(plan: Plan) -> data.StructLayout:
+    return data.StructLayout(
+        {
+            "value": signed(LATENT_BITS),
+            "index": span(plan.geometry.latents),
+            "first_position": 1,
+            "first": 1,
+            "last": 1,
+            "bank": 1,
+            "slot": span(plan.slots),
+        }
+    )
+
+
+def stripe_layout(plan: Plan) -> data.StructLayout:
+    lines = plan.geometry.lines
+    return data.StructLayout(
+        {
+            "lines": span(lines + 1),
+            "note_words": span(most_notes(plan.geometry) + 1),
+            "scene": 8,
+        }
+    )
+
+
+def descriptor_layout(plan: Plan) -> data.StructLayout:
+    """Each part is written by another stage. An `empty` stripe has neither findings nor data."""
+    lines = plan.geometry.lines
+    parts: dict[str, dict[str, Any]] = {
+        "opening": {
+            "time": span(TIME_COUNTS),
+            "line": span(LINE_COUNTS),
+            "scene": span(SCENES),
+            "serial": span(SCENES),  # Software can repeat a scene's number, but not this.
+            "last_pixel": span(plan.config.width),
+            "bank": 1,
+            "dropped": 1,
+        },
+        "closing": {"last_line": span(lines), "last": 1, "framing": 1, "empty": 1, "has_pilot": 1},
+        "findings": {"notes": span(most_notes(plan.geometry) + 1), "saturated": 1, "repaired": 1},
+        "data": {"words": span(plan.data_words + 1), "truncated": 1},
+    }
+    return data.StructLayout({name: data.StructLayout(part) for name, part in parts.items()})
+
+
+def part_flow(plan: Plan, part: str) -> Any:
+    return flow(
+        data.StructLayout({"slot": span(plan.slots), "part": descriptor_layout(plan)[part].shape})
     )
