@@ -13,7 +13,7 @@ from hdl.coder_specs import CODED
 from hdl.coders.coded.store import summary_layout
 from hdl.config import CoreConfig
 from hdl.plan import Plan
-from hdl.upload import TABLES
+from hdl.upload import table_names
 from sim.benches.coded_stage import Bench, Fault, Stripe
 from sim.random_encoder import random_encoder
 
@@ -226,7 +226,8 @@ def test_no_upset_hangs_the_stage_or_harms_the_next_scene(small):
     targets = [("phase", bit) for bit in range(3)] * 2 + [("timer", 6), ("scanner.running", 0)]
     targets += [(f"store.{name}", 0) for name in ("held", "waiting", "arriving", "half")]
     targets += [("carries.ones", 6), ("carries.ended", 0)]
-    own = [name for name in registers if not name.startswith(tuple(TABLES))]
+    tables = tuple(table_names(small.plan.geometry))
+    own = [name for name in registers if not name.startswith(tables)]
     anywhere = random.choice(sorted(own), 30)
     targets += [(name, int(random.integers(registers[name]))) for name in anywhere]
     events, probes = [], []

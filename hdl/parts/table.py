@@ -12,7 +12,7 @@ from amaranth.lib.wiring import In, Out
 from hdl.parts.pipeline import any_of, delay, pulse, replica, select, span, state, tree_clocks
 from hdl.parts.ram import CELL_BITS, RAM_CLOCKS, Ram
 from hdl.plan import Plan, ceil_div
-from hdl.upload import SIGNED_TENSORS, TABLES, table_bytes, tensor_bytes
+from hdl.upload import table_bytes, table_tensors, tensor_bytes
 
 TABLE_CLOCKS = 2 + RAM_CLOCKS
 _GROUP_CELLS = 16
@@ -57,13 +57,13 @@ class Table(wiring.Component):
 
     def values(self, tensor: str) -> list[Value]:
         """That tensor's value in each entry of the row."""
-        names = TABLES[self.table_name]
-        offset = sum(map(tensor_bytes, names[: names.index(tensor)]))
+        tensors = table_tensors(self._plan.geometry, self.table_name)
+        sizes, at = list(map(tensor_bytes, tensors.values())), list(tensors).index(tensor)
         values = [
-            Cat(cell[:8] for cell in self._cells[start : start + tensor_bytes(tensor)])
-            for start in range(offset, self._columns, self._folds[-1])
+            Cat(cell[:8] for cell in self._cells[start : start + sizes[at]])
+            for start in range(sum(sizes[:at]), self._columns, sum(sizes))
         ]
-        return [value.as_signed() if tensor in SIGNED_TENSORS else value for value in values]
+        return [value.as_signed() if tensors[tensor].least < 0 else value for value in values]
 
     def _contents(self) -> np.ndarray:
         """[row, column] of bytes, each with its parity above it."""
@@ -80,7 +80,7 @@ class Table(wiring.Component):
         return Cat(bank, row) if self._plan.banks > 1 else row
 
     def _walk(self, m: Module, order: Any) -> tuple[Value, Value]:
-        """The row and column of each byte in the image's order, a few clocks after each step."""
+        """The row and column of each byte in the image's order, a few clocks after each move."""
         rows, columns, padding = [Const(0, 1)], [Const(0, 1)], [Const(0, 1)]
         carry = order.step
 
