@@ -8,7 +8,8 @@ from amaranth.lib.wiring import In, Out
 
 from hdl.config import LANE_BITS
 from hdl.control.axi_lite import AXI_LITE
-from hdl.core import RESET_CLOCKS, Core
+from hdl.control.recovery import RESET_CLOCKS
+from hdl.core import Core
 from hdl.input.crossing import Crossing
 from hdl.input.marks import MARKS
 from hdl.parts.pipeline import delay
@@ -57,20 +58,20 @@ class Top(wiring.Component):
             self.s_axis_aclk.attrs["X_INTERFACE_PARAMETER"] = "ASSOCIATED_BUSIF s_axis"
 
     def _input(self, m: Module, core: Core, awake: Any) -> None:
-        beats, ready = core.i, awake
+        beats, ready, flush = core.i, awake, delay(m, core.flush)
         if self._plan.config.clock_crossing:
             m.submodules.crossing = crossing = Crossing(self._plan)
             wiring.connect(m, crossing.o, core.i)
             m.d.comb += [
                 crossing.sensor_clock.eq(self.s_axis_aclk),
                 crossing.reset.eq(delay(m, ~awake)),
-                crossing.flush.eq(core.flush),
+                crossing.flush.eq(flush),
                 core.flushed.eq(crossing.flushed),
             ]
             beats, awake = crossing.i, ~crossing.asleep
             ready = self.aresetn & awake
         else:
-            m.d.comb += core.flushed.eq(core.flush)
+            m.d.comb += core.flushed.eq(flush)
         m.d.comb += [
             beats.valid.eq(self.s_axis_tvalid & awake),
             beats.p.data.eq(self.s_axis_tdata),

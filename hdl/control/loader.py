@@ -8,14 +8,16 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.coding.bits import WORD_BYTES
+from codec.encoder.tables import IDENTITY_BITS
 from hdl.parts.crc import CRC_RESIDUE, crc32
 from hdl.parts.pipeline import busy_for, delay, majority, pulse, state, tmr, tree
 from hdl.parts.ram import Ram
-from hdl.parts.table import ORDER, Table
+from hdl.parts.table import ORDER, TABLE_CLOCKS, Table
 from hdl.plan import Plan
 from hdl.upload import TABLES, geometry_key
 
-_STEP_CLOCKS = 9  # For an order to reach the tables, and their answers to come back.
+COMMANDS = ("upload", "commit", "read_active", "read_spare")
+_ORDER_CLOCKS = 9  # For an order to reach the tables, and their answers to come back.
 
 
 class Loader(wiring.Component):
@@ -27,14 +29,15 @@ class Loader(wiring.Component):
     """
 
     def __init__(self, plan: Plan, tables: Sequence[Table]) -> None:
-        self._plan, self._tables = plan, tables
+        self._plan, self._identity = plan, Table(plan, "identity")
+        self._tables = [*tables, self._identity]
         self._moving = Signal()
-        commands = ("upload", "commit", "read_active", "read_spare", "word_written", "word_taken")
+        inputs = (*COMMANDS, "word_written", "word_taken", "idle", "oldest_bank", "locked")
         results = ("bank", "loaded", "working", "busy", "uploaded", "refused", "upset")
         super().__init__(
-            {name: In(1) for name in (*commands, "idle", "oldest_bank", "locked")}
+            {name: In(1) for name in inputs}
             | {name: Out(1) for name in results}
-            | {"word": In(32), "read_back": Out(32)}
+            | {"word": In(32), "read_back": Out(32), "identity": Out(IDENTITY_BITS)}
         )
 
     def _connect(self, m: Module, order: Any) -> tuple[Value, Any]:
@@ -67,7 +70,7 @@ class Loader(wiring.Component):
         acts = Signal()
         fetching = Signal()
         moved = acts | order.step | order.rewind
-        settling = moved | busy_for(m, order.step | order.rewind, _STEP_CLOCKS)
+        settling = moved | busy_for(m, order.step | order.rewind, _ORDER_CLOCKS)
         m.d.sync += acts.eq(
             (storing | reading) & (left[0] | answer.padding) & ~settling & ~fetching
         )
@@ -97,8 +100,18 @@ class Loader(wiring.Component):
         crc = crc32(m, order.byte, valid=pulse(m, stores), clear=pulse(m, self.upload), start=key)
         return delay(m, delay(m, crc == CRC_RESIDUE) & finished & ~left[0])
 
+    def _show_identity(self, m: Module) -> None:
+        """It is read in every other clock, which leaves the rest for a read-back."""
+        m.submodules.identity = table = self._identity
+        reads, identity = Signal(), state(IDENTITY_BITS)
+        m.d.sync += reads.eq(~reads)
+        with m.If(pulse(m, reads, TABLE_CLOCKS)):
+            m.d.sync += identity.eq(table.values("identity")[0])
+        m.d.comb += [*table.read(0, self.bank, reads), self.identity.eq(identity)]
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
+        self._show_identity(m)
         two_banks = self._plan.banks > 1
         order = Signal(ORDER)
         opening = Signal()

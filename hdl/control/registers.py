@@ -75,7 +75,7 @@ class Registers(wiring.Component):
         for name, register in self._registers.items():
             index, port = register.offset // WORD_BYTES, Value.cast(getattr(self, name))
             if register.access == "status":
-                words[index] = port
+                words[index] = delay(m, port) if name == "status" else port
                 continue
             written = pulse(m, access.write & (access.index == index))
             written &= replica(m, access.writing)

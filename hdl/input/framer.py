@@ -17,8 +17,8 @@ from hdl.parts.pipeline import busy_for, delay, pulse, span
 from hdl.plan import SUM_LOOP_CLOCKS, Plan
 
 
-def step_layout(plan: Plan) -> data.StructLayout:
-    """A `padding` step takes no beat: it finishes what the end of a scene left open."""
+def token_layout(plan: Plan) -> data.StructLayout:
+    """A token stands for a beat. A `padding` token has none: it finishes an ended scene."""
     marks = ("starts_scene", "starts_line", "ends_line", "ends_scene", "wrong", "lost", "padding")
     return data.StructLayout(
         {"place": place_layout(plan), "time": span(TIME_COUNTS)} | dict.fromkeys(marks, 1)
@@ -39,7 +39,7 @@ class Framer(wiring.Component):
         super().__init__(
             {
                 "i": In(stream.Signature(entry_layout(plan))),
-                "o": Out(flow(step_layout(plan))),
+                "o": Out(flow(token_layout(plan))),
                 "settings": In(SCENE_SETTINGS),
                 "stripe": In(STRIPE_STATE),
                 "pause": In(1),
@@ -54,17 +54,17 @@ class Framer(wiring.Component):
         marks, never_stall = self.i.p.marks, plan.config.never_stall
         self._off, self._parted = marks.off & never_stall, marks.parted & never_stall
 
-    def _rest(self, m: Module, step: Any, place: Any) -> Any:
-        """High in the clocks before those that must pass without a step."""
+    def _rest(self, m: Module, token: Any, place: Any) -> Any:
+        """High in the clocks before those that must pass without a token."""
         plan = self._plan
         if plan.bil:
             narrow = delay(m, self.width <= (SUM_LOOP_CLOCKS - 1) * plan.config.lanes)
-            start, clocks = step & place.last_beat & narrow, SUM_LOOP_CLOCKS
+            start, clocks = token & place.last_beat & narrow, SUM_LOOP_CLOCKS
         else:
-            start, clocks = step, plan.beat_clocks - 1
+            start, clocks = token, plan.beat_clocks - 1
         return _spaced(m, start, clocks) if clocks else 0
 
-    def _pace(self, m: Module, scenes: Scenes, step: Any, now: Any, parting: Any) -> Any:
+    def _pace(self, m: Module, scenes: Scenes, token: Any, now: Any, parting: Any) -> Any:
         """Whether the next beat must wait, from registers alone. Tells `scenes` when to stop."""
         plan, stripe, waits = self._plan, self.stripe, self.i.valid
         hold = Signal(init=1)
@@ -74,19 +74,20 @@ class Framer(wiring.Component):
         no_room = ~(stripe.open | stripe.room | waits & plan.config.never_stall)
         opens = self.i.p.marks.starts_scene | self._parted & now.starts_line
         intruder = waits & opens & ~now.starts_scene
-        # No step is possible in a clock that stops.
+        # No token is possible in a clock that stops.
         stops = intruder | self.flush & ~waits | now.starts_line & hold_start & disabled
-        leaves = step & now.ends_line & now.ends_scene | stops & ~scenes.padding & scenes.running
+        leaves = token & now.ends_line & now.ends_scene | stops & ~scenes.padding & scenes.running
         pause, pause_tail = (0, self.pause) if plan.bil else (self.pause, 0)
         m.d.sync += [
             scenes.left.eq(leaves),
             hold.eq(
-                leaves | scenes.left | ~scenes.running | pause | self._rest(m, step, now.place)
+                leaves | scenes.left | ~scenes.running | pause | self._rest(m, token, now.place)
             ),
             hold_start.eq(
-                _spaced(m, step & now.starts_line, SETTLE_CLOCKS + 2) | delay(m, disabled | no_room)
+                _spaced(m, token & now.starts_line, SETTLE_CLOCKS + 2)
+                | delay(m, disabled | no_room)
             ),
-            hold_tail.eq(_spaced(m, step & now.ends_line, plan.line_gap) | pause_tail),
+            hold_tail.eq(_spaced(m, token & now.ends_line, plan.line_gap) | pause_tail),
         ]
         paced = hold | now.place.last_group & hold_tail | now.starts_line & hold_start
         return paced | intruder & ~scenes.padding
@@ -97,9 +98,11 @@ class Framer(wiring.Component):
         m.submodules.scenes = scenes = Scenes(plan)
         idle, padding, settings = scenes.idle, scenes.padding, delay(m, self.settings)
         now = Signal(self.o.p.shape())
-        step = Signal()
+        token = Signal()
         over = Signal()
-        place, expected = count_places(m, plan, self.width, advance=step | idle, rewind=over | idle)
+        place, expected = count_places(
+            m, plan, self.width, advance=token | idle, rewind=over | idle
+        )
 
         at_start = Signal(init=1)
         fresh = Signal()
@@ -111,15 +114,15 @@ class Framer(wiring.Component):
         ends_scene = ending | marked_last | unmarked & ~marks.starts_scene & over & ~expected
         with m.If(idle):
             m.d.sync += fresh.eq(1)
-        with m.If(step):
+        with m.If(token):
             m.d.sync += [
                 at_start.eq(over),
                 fresh.eq(0),
                 unmarked.eq(unmarked & ~over & ~marks.starts_scene),
             ]
-        next_starts = Mux(step, over, at_start)
+        next_starts = Mux(token, over, at_start)
         m.d.sync += ending.eq(
-            padding | Mux(next_starts, scenes.last_line, ending | step & marked_last)
+            padding | Mux(next_starts, scenes.last_line, ending | token & marked_last)
         )
 
         parting = Signal()
@@ -127,10 +130,10 @@ class Framer(wiring.Component):
             parting.eq(~self.settings.enable | parting & ~idle),
             self.closing.eq(expected & (ending | parting) & ~padding),
         ]
-        held = self._pace(m, scenes, step, now, parting)
+        held = self._pace(m, scenes, token, now, parting)
         misframed = marks.lost | ~self_framed & (marks.ends_line != expected)
         late = delay(m, now)
-        unsure = adrift(m, late, pulse(m, step & ~padding), delay(m, marks), settings.counted)
+        unsure = adrift(m, late, pulse(m, token & ~padding), delay(m, marks), settings.counted)
         odd = delay(m, Cat(self.i.p.parity, *(marks[mark] for mark in FRAMING_MARKS)).xor())
         flushed = pulse(m, self.flush | self.i.valid & marks.starts_scene & ~fresh)
         slipped = miscounted(
@@ -140,7 +143,7 @@ class Framer(wiring.Component):
             odd & self.o.valid & ~self.o.p.padding | scenes.inconsistent | slipped
         )
         m.d.comb += [
-            step.eq((padding | self.i.valid) & ~held),
+            token.eq((padding | self.i.valid) & ~held),
             over.eq(scenes.brief | Mux(self_framed, expected, marks.ends_line)),
             self.i.ready.eq(~padding & ~held | idle & self._off),
             now.place.eq(place),
@@ -155,7 +158,7 @@ class Framer(wiring.Component):
             now.padding.eq(padding),
             self.o.p.eq(late),
             self.o.p.wrong.eq(late.wrong | unsure),
-            self.o.valid.eq(pulse(m, step)),
+            self.o.valid.eq(pulse(m, token)),
             scenes.settings.eq(settings),
             scenes.stripe.eq(self.stripe),
             scenes.beat_waits.eq(self.i.valid & ~self._off),

@@ -65,10 +65,11 @@ class Intake(wiring.Component):
         with m.If(arrived):
             m.d.sync += held.eq(newest)
         # A release that was meant for the beat before may last into this one's first clock.
+        line_starts = delay(m, self.line_starts)
         holds, release = self.holds, self.release & ~pulse(m, arrived)
-        m.d.sync += holds.eq(self.line_starts & (arrived | holds & ~release))
+        m.d.sync += holds.eq(line_starts & (arrived | holds & ~release))
         m.d.comb += self.holding.eq(pulse(m, holds, _QUEUE_CLOCKS))
-        with m.If(self.line_starts):
+        with m.If(line_starts):
             ends_line = ~arrived | newest.marks.ends_line | newest.marks.starts_scene
             m.d.comb += [
                 queue.i.valid.eq(holds & (arrived | release)),

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from codec.packets.space_packet import TIME_COUNTS
 from hdl.config import LANE_BITS
-from hdl.parts.pipeline import busy_for, pulse, span
+from hdl.parts.pipeline import busy_for, delay, pulse, span
 from hdl.plan import Plan
 
 FRAMING_MARKS = ("ends_line", "starts_scene", "ends_scene")
@@ -19,6 +19,7 @@ MARKS = data.StructLayout(
     dict.fromkeys((*FRAMING_MARKS, "lost", "off", "parted"), 1)
     | {"hints": 2, "time": span(TIME_COUNTS)}
 )
+_FRAMING = data.StructLayout({"enable": 1, "counted": 1, "line_starts": 1})
 
 
 def beat_layout(plan: Plan) -> data.StructLayout:
@@ -32,8 +33,8 @@ class Marker(wiring.Component):
 
     A `flush` falls in the next clock with no beat, and is `due` from then on: the next beat starts
     a scene. If none comes, the framer ends the scene once all is `quiet`: no beat has come, and
-    none has `waited` for the framer, for longer than one takes to get there. `enabled` is what the
-    framer is to go by.
+    none has `waited` for the framer, for longer than one takes to get there. `enabled`, `counted`
+    and `line_starts` are what later stages go by, of the framing that was `asked` for.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -41,8 +42,8 @@ class Marker(wiring.Component):
         beats = stream.Signature(beat_layout(plan))
         super().__init__(
             {"i": In(beats), "o": Out(beats)}
-            | {name: In(1) for name in ("enable", "counted", "line_starts", "flush", "waited")}
-            | {name: Out(1) for name in ("due", "quiet", "enabled")}
+            | {"asked": In(_FRAMING), "flush": In(1), "waited": In(1)}
+            | {name: Out(1) for name in ("due", "quiet", "enabled", "counted", "line_starts")}
         )
 
     def _gate(self, m: Module) -> Value:
@@ -55,19 +56,24 @@ class Marker(wiring.Component):
         starts = ~self.counted & (port.starts_scene | after_end & ~self.line_starts)
         with m.If(self.i.valid):
             m.d.sync += [after_end.eq(port.ends_line), shut.eq(~self.o.valid)]
-        m.d.sync += parted.eq(~self.enable | parted & ~(self.i.valid & (starts | self.counted)))
+        m.d.sync += parted.eq(
+            ~self.asked.enable | parted & ~(self.i.valid & (starts | self.counted))
+        )
         m.d.comb += [
-            self.o.valid.eq(self.i.valid & Mux(starts, self.enable, ~shut | self.counted)),
-            self.enabled.eq(self.enable | ~self.quiet),
-            self.o.p.marks.off.eq(self.counted & ~self.enable),
-            self.o.p.marks.parted.eq(self.counted & (parted | ~self.enable)),
+            self.o.valid.eq(self.i.valid & Mux(starts, self.asked.enable, ~shut | self.counted)),
+            self.enabled.eq(self.asked.enable | ~self.quiet),
+            self.o.p.marks.off.eq(self.counted & ~self.asked.enable),
+            self.o.p.marks.parted.eq(self.counted & (parted | ~self.asked.enable)),
         ]
         return parted & starts
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         wiring.connect(m, wiring.flipped(self.i), wiring.flipped(self.o))
-        m.d.comb += self.enabled.eq(self.enable)
+        m.d.comb += self.enabled.eq(self.asked.enable)
+        asked = self.asked
+        counted = delay(m, asked.counted & ~asked.line_starts)
+        m.d.comb += [self.counted.eq(counted), self.line_starts.eq(delay(m, asked.line_starts))]
         opens = self.due | self._gate(m) if self._plan.config.never_stall else self.due
         flushing, stirs = Signal(), pulse(m, self.o.valid | self.waited)
         wanted = self.flush | flushing

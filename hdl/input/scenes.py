@@ -14,17 +14,17 @@ from hdl.plan import Plan
 SCENE_SETTINGS = data.StructLayout(
     {"enable": 1, "counted": 1, "width": span(MAX_WIDTH + 1), "scene_lines": span(LINE_COUNTS)}
 )
-# What the allocator says of the stripe in hand. It settles within SETTLE_CLOCKS of a step.
+# What the allocator says of the stripe in hand. It settles within SETTLE_CLOCKS of a token.
 STRIPE_STATE = data.StructLayout(dict.fromkeys(("open", "good", "said_last", "room", "owed"), 1))
 SETTLE_CLOCKS = 8
 
 
 class Scenes(wiring.Component):
-    """The framer steps while `running`, and pulses `left` when it has stopped at a scene's end.
+    """The framer goes while `running`, and pulses `left` when it has stopped at a scene's end.
 
     It then runs again for each `padding` line that is needed: one that cuts a line short, one that
     finishes a short stripe, or one that only carries the mark of the end. A padding that adds no
-    data is `brief`: a single step. `last_line` says that SCENE_LINES allows just one more.
+    data is `brief`: a single token. `last_line` says that SCENE_LINES allows just one more.
 
     Where the plan `hands_over`, a padding line is cut short for a waiting scene of the same width.
     That scene's first line then finishes the stripe that is `owed`.

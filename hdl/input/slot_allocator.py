@@ -3,33 +3,24 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from codec.packets.pilots import FIRST_PHASE, PHASE_INCREMENT
 from codec.packets.space_packet import LINE_COUNTS
 from codec.settings import SCENES
-from hdl.input.framer import step_layout
+from hdl.input.framer import token_layout
+from hdl.input.pilot_places import pilot_places, place_pilots
 from hdl.input.scenes import STRIPE_STATE
 from hdl.layouts import flow, line_layout, part_flow, tag_layout
-from hdl.parts.mac import MULTIPLY_CLOCKS, multiply
 from hdl.parts.pipeline import delay, parity_check, pulse, span, state
 from hdl.plan import Plan
-
-_PHASE_BITS = 16
-_PHASE_LINE_BIT = 7
-
-
-def pilot_places(plan: Plan) -> data.ArrayLayout:
-    place = {"line": span(plan.geometry.lines), "pixel": span(plan.config.width)}
-    return data.ArrayLayout(data.StructLayout(place), plan.slots)
 
 
 class SlotAllocator(wiring.Component):
     """Passes on the beats of good stripes, two clocks later.
 
-    A stripe that starts without `room` is dropped whole. One with a wrong line stops there, and its
-    descriptor says so. A stripe's pilot place is ready seven clocks after its first beat arrives.
+    A stripe that starts without `room`, or with no model `loaded`, is dropped whole. One with a
+    wrong line stops there, and its descriptor says so.
 
     A good stripe whose padding line is cut short is `owed`. It closes with the next line, which is
     passed on even if its own stripe is dropped.
@@ -40,7 +31,7 @@ class SlotAllocator(wiring.Component):
         events = ("scene_started", "dropped", "framing", "overrun", "inconsistent")
         super().__init__(
             {
-                "i": In(flow(step_layout(plan))),
+                "i": In(flow(token_layout(plan))),
                 "o": Out(flow(tag_layout(plan))),
                 "stripe": Out(STRIPE_STATE),
                 "opening": Out(part_flow(plan, "opening")),
@@ -50,54 +41,46 @@ class SlotAllocator(wiring.Component):
                 "next_scene": In(span(SCENES)),
                 "next_slot": In(span(plan.slots)),
             }
-            | {name: In(1) for name in ("room", "bank", "restarted")}
+            | {name: In(1) for name in ("room", "loaded", "bank", "restarted")}
             | {name: Out(1) for name in events}
         )
 
-    def _place_pilots(self, m: Module, opens: Any, line: Any) -> tuple[Any, Any]:
-        """codec.packets.pilots.pilot_place. Gives the pilot's line, and an upset."""
-        plan = self._plan
-        phase = state(_PHASE_BITS)
-        with m.If(opens):
-            m.d.sync += phase.eq(Mux(self.i.p.starts_scene, FIRST_PHASE, phase + PHASE_INCREMENT))
-        pilot_line = phase[_PHASE_LINE_BIT:] & plan.geometry.lines - 1
-        product = multiply(m, phase, self.width, plan.config.primitives)
-        pixel = delay(m, product[_PHASE_BITS:])
-        ready = pulse(m, self.opening.valid, MULTIPLY_CLOCKS + 1)
-        places = state(pilot_places(plan))
-        for slot, place in enumerate(places):
-            with m.If(ready & (line.slot == slot)):
-                m.d.sync += [place.line.eq(pilot_line), place.pixel.eq(pixel)]
-        m.d.comb += self.pilot_places.eq(places)
-        return pilot_line, parity_check(m, phase, opens)
-
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan, lines, step = self._plan, self._plan.geometry.lines, self.i.p
+        plan, lines, token = self._plan, self._plan.geometry.lines, self.i.p
         line = Signal(line_layout(plan), init={"final": 1})
         keep, bad, said_last, owed = Signal(), Signal(), Signal(), self.stripe.owed
-        starts = self.i.valid & step.starts_line
+        starts = self.i.valid & token.starts_line
         opens = starts & line.final
-        room, bank = delay(m, self.room, reset=True), delay(m, self.bank)
+        room, bank = delay(m, self.room & self.loaded, reset=True), delay(m, self.bank)
 
         with m.If(starts):
             is_last = Mux(line.final, lines == 1, line.number == lines - 2)
             # A stripe's first line may have sums to carry, so it cannot also finish its own.
-            may_end = ~line.final | step.padding if plan.hands_over else 1
+            may_end = ~line.final | token.padding if plan.hands_over else 1
             m.d.sync += [
                 line.number.eq(Mux(line.final, 0, line.number + 1)),
-                line.final.eq(step.ends_scene & may_end | is_last),
-                line.blank.eq(step.padding),
-                line.opens_scene.eq(step.starts_scene | line.opens_scene & (bad | ~keep)),
+                line.final.eq(token.ends_scene & may_end | is_last),
+                line.blank.eq(token.padding),
+                # A line out of place may have shown dead elements as live.
+                line.opens_scene.eq(token.starts_scene | bad | line.opens_scene & ~keep),
             ]
         with m.If(opens):
             m.d.sync += [keep.eq(room), line.slot.eq(self.next_slot), line.bank.eq(bank)]
         with m.If(self.i.valid):
-            m.d.sync += bad.eq(bad & ~(step.starts_line & line.final) | step.wrong)
-        pilot_line, phase_upset = self._place_pilots(m, opens, line)
+            m.d.sync += bad.eq(bad & ~(token.starts_line & line.final) | token.wrong)
+        places, pilot_line, phase_upset = place_pilots(
+            m,
+            plan,
+            opens=opens,
+            restarts=token.starts_scene,
+            kept=self.opening.valid,
+            slot=line.slot,
+            width=self.width,
+        )
 
-        # From here on, `line` describes the step in `now`.
-        now, valid, opened = delay(m, step), pulse(m, self.i.valid), pulse(m, opens)
+        # From here on, `line` describes the token in `now`.
+        now, valid, opened = delay(m, token), pulse(m, self.i.valid), pulse(m, opens)
         tag = Signal(self.o.p.shape())
         m.d.comb += [
             tag.place.eq(now.place),
@@ -107,7 +90,7 @@ class SlotAllocator(wiring.Component):
         ]
 
         scene, line_count = state(span(SCENES)), state(span(LINE_COUNTS))
-        begins = self.i.valid & step.starts_scene
+        begins = self.i.valid & token.starts_scene
         counts = valid & now.ends_line & ~line.blank
         serial = state(span(SCENES))
         with m.If(begins):
@@ -163,6 +146,7 @@ class SlotAllocator(wiring.Component):
             ),
         ]
         m.d.comb += [
+            self.pilot_places.eq(places),
             self.closing.p.eq(closing),
             self.opening.valid.eq(opened & keep),
             self.opening.p.slot.eq(line.slot),
