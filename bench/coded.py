@@ -48,7 +48,7 @@ def curves(bench: Bench) -> Tables:
 
 def _curves(bench: Bench, split: Split, model: ModelSource, rates: tuple[float, ...]) -> list[Row]:
     def ours(scene: Cube, bps: float) -> tuple[np.ndarray, float]:
-        decoded, scores = round_trip(scene, model, bps=bps, repair=split is bench.data.aviris)
+        decoded, scores = round_trip(scene, model, bps=bps)
         return decoded, scores["bps"]
 
     def peer(klt: Klt | None, scene: Cube, bps: float) -> tuple[np.ndarray, float]:

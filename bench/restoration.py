@@ -42,12 +42,18 @@ def run(bench: Bench) -> Tables:
                 for kind in KINDS
             }
             rows.append({"model": name, "bands": label, "psnr": whole} | losses)
+    data = bench.data
+    sound: dict[str, tuple[Any, Any]] = {
+        name: (name, data.aviris.test) for name in ("aviris-1pct", "aviris-coded")
+    }
+    for name, split in [("EnMAP, coded", data.enmap), ("HYDICE, coded", data.hydice)]:
+        sound[name] = bench.fit(split.train, coded=True, steps=0), split.test
     untouched = [
         {
             "model": name,
-            "lost_db": bench.score(name, repair=False)["psnr"] - bench.score(name)["psnr"],
+            "lost_db": bench.score(*how, repair=False)["psnr"] - bench.score(*how)["psnr"],
         }
-        for name in ("aviris-1pct", "aviris-coded")
+        for name, how in sound.items()
     ]
     _pictures(bench)
     return {"restoration": rows, "undamaged": untouched}

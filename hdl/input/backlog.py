@@ -1,4 +1,4 @@
-"""For an input that cannot wait: a queue of beats, and a count of the lines that it tokens away."""
+"""For an input that cannot wait: a queue of beats, and a count of the lines that it turns away."""
 
 from typing import Any
 
