@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from codec.jit import compiled
 from hdl.synthesis.devices import BLOCK_RAM, MULTIPLIER, Device
 
 _REGISTER_STIFFNESS = 1 / 3  # A register starts a new clock's travel, so its wires give more.
@@ -68,7 +68,7 @@ def _stiffness(blocks: list[Any], logic: list[Any]) -> np.ndarray:
     return stiffness
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _anneal(springs: np.ndarray, stretch: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """The site of each block, which starts at the site of its own number."""
     np.random.seed(0)
