@@ -7,6 +7,7 @@ from amaranth.back import verilog
 from amaranth.hdl import Elaboratable
 
 from hdl.plan import Plan
+from hdl.tools import ensure_cache
 from hdl.top import Top
 
 _WORKING_MEMORY = re.compile(r"  initial begin\n((?:    (rows|entries)\[\d+\] = \S+;\n)+)  end\n")
@@ -24,5 +25,6 @@ def _cleared_in_simulation(memory: re.Match[str]) -> str:
 
 def emit(plan: Plan, wrapper: Callable[[Plan], Elaboratable] = Top) -> str:
     """Verilog-2005. Only the tables' contents matter at power-up, so only they are spelt out."""
+    ensure_cache()
     text = verilog.convert(wrapper(plan), name=plan.name, emit_src=False)
     return _WORKING_MEMORY.sub(_cleared_in_simulation, text)

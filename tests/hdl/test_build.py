@@ -1,6 +1,7 @@
 """`python -m hdl.build`: the folder that an integrator receives, checked with their tools."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ from hdl.control.register_map import register_map
 from hdl.delivery.folder import render
 from hdl.delivery.vectors import sample_scene
 from hdl.plan import Plan
+from hdl.tools import ensure_cache
 from hdl.upload import upload_image
 from hdl.verilog import emit
 from rtcs import cli
@@ -208,3 +210,12 @@ def test_bad_input_gives_one_line_and_no_folder(tmp_path, capsys, words, cause):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert not any(tmp_path.iterdir())
+
+
+def test_the_tools_are_lent_a_cache_if_the_users_cannot_be_written(tmp_path, monkeypatch):
+    (tmp_path / "a file").touch()
+    for cache, is_kept in [(tmp_path / "new", True), (tmp_path / "a file" / "cache", False)]:
+        monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
+        ensure_cache()
+        used = Path(os.environ["XDG_CACHE_HOME"])
+        assert used.is_dir() and (used == cache) == is_kept
