@@ -48,7 +48,7 @@ class Core(wiring.Component):
         path, registers, control = self._path, self._registers, self._registers.control
         framer, packets, coder = path.framer.settings, path.packetiser.settings, path.coder.settings
         hot = [getattr(registers, f"hot{at}") for at in range(self._plan.config.hot_elements)]
-        settings = [
+        return [
             *(path.marker.asked[name].eq(control[name]) for name, _ in path.marker.asked.shape()),
             path.marker.flush.eq(self.flushed),
             path.intake.line_starts.eq(path.marker.line_starts),
@@ -67,12 +67,8 @@ class Core(wiring.Component):
             packets.upset.eq(registers.events.upset),
             path.packetiser.sequence.eq(registers.sequence),
             coder.pilots.eq(control.pilots),
+            *(coder[name].eq(getattr(registers, name)) for name in self._plan.coder.registers),
         ]
-        if self._plan.geometry.coded:
-            settings += [
-                coder[name].eq(getattr(registers, name)) for name in ("budget", "finest_step")
-            ]
-        return settings
 
     def _uploads(self) -> list[Any]:
         path, registers, loader = self._path, self._registers, self._loader

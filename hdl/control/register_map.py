@@ -89,7 +89,7 @@ def _registers(plan: Plan) -> dict[str, Register]:
         Field("bil", 1, "The input is BIL, not BIP.", plan.bil),
         Field("never_stall", 1, "The input is never held back.", config.never_stall),
         Field("dense", 1, "The kernel is dense.", plan.dense),
-        Field("coded", 1, "The latents are entropy-coded.", geometry.coded),
+        Field("coded", 1, "The latents are entropy-coded.", plan.coder.number),
     ]
     shape = [
         Field("width", 16, "The most pixels in a line.", config.width),
@@ -148,11 +148,7 @@ def _registers(plan: Plan) -> dict[str, Register]:
         ("upload", "command", _value(32, "The image's next four bytes, little-endian.")),
         ("read_back", "status", _value(32, "The image's next four bytes. Reading moves on.")),
     ]
-    if geometry.coded:
-        budget = "Stream bytes per line, in sixteenths. Set it between scenes."
-        finest = "The quantiser is never finer. Set it between scenes."
-        rows.append(("budget", "setting", _value(24, budget)))
-        rows.append(("finest_step", "setting", _value(8, finest)))
+    rows += [(name, "setting", _value(*field)) for name, field in plan.coder.registers.items()]
     registers = [
         Register(name, WORD_BYTES * index, access, tuple(fields))
         for index, (name, access, fields) in enumerate(rows)
@@ -177,8 +173,7 @@ def _setting_fields(plan: Plan, settings: Settings, width: int) -> dict[str, dic
         "scene": settings.scene,
         "sequence": settings.sequence,
     }
-    if plan.geometry.coded:
-        values |= {"budget": settings.budget, "finest_step": settings.finest_step}
+    values |= {name: getattr(settings, name) for name in plan.coder.registers}
     fields = {name: {"value": value} for name, value in values.items()}
     fields["control"] = {"pilots": settings.pilots, "repair": settings.repair}
     for index in range(len(plan.settings.hot_elements)):
