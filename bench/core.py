@@ -12,7 +12,7 @@ from codec.encoder import Encoder
 from codec.geometry import Geometry
 from codec.model.file import load_model
 from codec.output import whole_files
-from hdl.build import plan_core
+from hdl.planning import plan_core
 from hdl.synthesis.flow import synthesise
 from sim.random_encoder import random_encoder
 from sim.scene import full_rate_run, steady_rate

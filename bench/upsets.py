@@ -28,10 +28,10 @@ from codec.packets.pilots import pack_pilot, pilot_place
 from codec.packets.space_packet import Flag, Packet
 from codec.settings import SEQUENCE_COUNTS, Settings
 from codec.transmit import encode_counts
-from hdl.build import plan_core
 from hdl.control.register_map import register_map, setting_writes
 from hdl.delivery.stimulus import Beats, line_beats
 from hdl.plan import FRONT_CLOCKS, Plan
+from hdl.planning import plan_core
 from hdl.verilog import emit
 from sim.compiled import Bench, CoreHung, compile_cpp, write_cpp
 from sim.scene import read_packets
@@ -118,15 +118,20 @@ class Trial:
         return bench.take_stream(), bench.events()
 
     def _stripe_is_right(self, packet: Packet) -> bool:
-        """Against the twin's coding of the lines that its time stamp names."""
+        """Against the bit-true model's coding of the lines that its time stamp names."""
         header = packet.header
         lines = self.counts[header.time : header.time + header.lines]
-        (twin,) = read_packets(encode_counts(lines, self.plan.encoder, self.settings))
-        own, wanted = (split_payload(p.payload, p.header.flags) for p in (packet, twin))
+        (bit_true,) = read_packets(encode_counts(lines, self.plan.encoder, self.settings))
+        own, wanted = (split_payload(p.payload, p.header.flags) for p in (packet, bit_true))
         free = Flag.LAST | Flag.PILOT_BEGINS | Flag.DROPPED
         return (
             (packet.apid, header.identity, header.width, header.flags | free)
-            == (twin.apid, twin.header.identity, twin.header.width, twin.header.flags | free)
+            == (
+                bit_true.apid,
+                bit_true.header.identity,
+                bit_true.header.width,
+                bit_true.header.flags | free,
+            )
             and (own.data, own.dead_runs) == (wanted.data, wanted.dead_runs)
             and (Flag.PILOT_BEGINS not in header.flags or self._pilot_is_right(packet, own.pilot))
         )

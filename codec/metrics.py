@@ -62,8 +62,8 @@ def compare(
     lows, highs = np.full(bands, np.inf), np.full(bands, -np.inf)
     decoded_ends = lows.copy(), highs.copy()
     histogram, angle_sum = np.zeros(_ANGLE_BINS, np.int64), 0.0
-    step = math.ceil(lines * samples / MAX_MAP_PIXELS) if maps else 1
-    pictures = np.empty((2, math.ceil(lines / step), samples), np.float32) if maps else None
+    spacing = math.ceil(lines * samples / MAX_MAP_PIXELS) if maps else 1
+    pictures = np.empty((2, math.ceil(lines / spacing), samples), np.float32) if maps else None
     scale, offset = packing(original)
 
     for start, block in original.blocks():
@@ -88,8 +88,10 @@ def compare(
         bins = np.log(np.maximum(defined / _LEAST_ANGLE, 1)) * _BINS_PER_E
         histogram += np.bincount(bins.astype(np.intp), minlength=_ANGLE_BINS)
         if pictures is not None:
-            kept = np.stack([errors, angles]).reshape(2, -1, samples)[:, -start % step :: step]
-            first = math.ceil(start / step)
+            kept = np.stack([errors, angles]).reshape(2, -1, samples)[
+                :, -start % spacing :: spacing
+            ]
+            first = math.ceil(start / spacing)
             pictures[:, first : first + kept.shape[1]] = kept
 
     if is_customary_fill(lows.min()) or is_customary_fill(highs.max()):
@@ -120,7 +122,7 @@ def compare(
         values_left_out=int(left_out.sum()),
         rmse_map=None if pictures is None else pictures[0],
         angle_map=None if pictures is None else pictures[1],
-        map_step=step,
+        map_step=spacing,
     )
 
 

@@ -10,6 +10,7 @@ from codec.settings import MAX_HOT_ELEMENTS
 MAX_LANES = 16
 LANE_BITS = 16
 DEFAULT_WIDTH = 256
+DEFAULT_CLOCK_MHZ = 100.0
 
 Order = Literal["bip", "bil"]
 Primitives = Literal["none", "ecp5"]

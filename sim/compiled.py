@@ -35,7 +35,7 @@ _COMPILE = "-std=c++17 -O1 -fno-exceptions -DNDEBUG -DCXXRTL_NDEBUG -shared -fPI
 
 
 def write_cpp(verilog: str, folder: Path, *, merge: bool = True) -> str:
-    """Writes core.cc and gives its text. Without `merge`, registers that are twins stay apart."""
+    """Writes core.cc and gives its text. Without `merge`, equal registers stay apart."""
     (folder / "core.v").write_text(verilog)
     yosys(_TO_CPP.format(merge="opt_merge;" if merge else ""), folder)
     cpp = (folder / "core.cc").read_text()

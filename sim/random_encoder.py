@@ -39,10 +39,10 @@ def random_encoder(geometry: Geometry, seed: int = 0, *, extreme: bool = False) 
         shift = int(input_bits + 8 + growth - output_bits) + random.integers(-1, 3, len(weight))
         tensors[f"{name}_shift"] = shift.clip(0)
     if geometry.coded:
-        thrift, rounding = np.sort(
+        rdoq_bias, rounding = np.sort(
             random.integers(HALF_STEP + 1, size=(2, geometry.latents)), axis=0
         )
-        tensors["rounding"] = thrift << RDOQ_SHIFT | rounding
+        tensors["rounding"] = rdoq_bias << RDOQ_SHIFT | rounding
         tensors["low_bits"] *= random.random(CONTEXTS) < 0.5
         for name in ("chance_of_one", "chance_of_more"):
             tensors[name] = (2 ** random.uniform(2, PROBABILITY_BITS - 2, CONTEXTS)).astype(

@@ -106,7 +106,7 @@ def simulate(
 def full_rate_run(encoder: Encoder, config: CoreConfig) -> Simulation:
     """A few stripes of noise at the core's full width.
 
-    Primitives are replaced by their behavioural twins, and the input waits if it has to.
+    Primitives are replaced by their behavioural models, and the input waits if it has to.
     """
     plan = Plan(
         encoder, replace(config, primitives="none", never_stall=False, clock_crossing=False)

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from codec.geometry import Geometry
-from hdl.build import plan_core
+from hdl.planning import plan_core
 from sim.benches.runner import Core
 from sim.random_encoder import random_encoder
 

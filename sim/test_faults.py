@@ -11,8 +11,8 @@ import hdl.transform.spectral
 from codec.encoder import Encoder
 from codec.geometry import Geometry
 from codec.settings import Settings
-from hdl.build import plan_core
 from hdl.input.marks import Marker
+from hdl.planning import plan_core
 from sim.benches.runner import BenchFailed, Core
 from sim.random_encoder import random_encoder
 

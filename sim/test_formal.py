@@ -9,8 +9,8 @@ import pytest
 from amaranth.back import rtlil
 
 from codec.geometry import Geometry
-from hdl.build import plan_core
 from hdl.parts.fifo import DeepFifo, Fifo
+from hdl.planning import plan_core
 from sim.benches import properties
 from sim.random_encoder import random_encoder
 

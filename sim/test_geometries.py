@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from codec.geometry import Geometry
 from codec.settings import Settings
-from hdl.build import plan_core
 from hdl.config import MAX_LANES
 from hdl.delivery.vectors import flawed_scene
+from hdl.planning import plan_core
 from sim.benches.plain import check_scene
 from sim.random_encoder import random_encoder
 

@@ -9,7 +9,7 @@ import re
 import pytest
 
 from codec.geometry import Geometry
-from hdl.build import plan_core
+from hdl.planning import plan_core
 from hdl.verilog import emit
 from sim.benches.runner import Core
 from sim.random_encoder import random_encoder

@@ -13,7 +13,7 @@ CLOCK_MHZ = 150
 @pytest.mark.parametrize(
     ("model", "lines", "width"), [("aviris-1pct", 8, 9), ("aviris-1pct-dense", 4, 3)]
 )
-def test_real_stripes_equal_the_twin(tmp_path, capsys, model, lines, width):
+def test_real_stripes_equal_the_bit_true(tmp_path, capsys, model, lines, width):
     encoder = load_model(model).encoder
     geometry = encoder.geometry
     counts = np.asarray(load_indian_pines().tensor[:lines, :width, : geometry.bands], np.uint16)

@@ -9,8 +9,8 @@ from codec.model.file import load_model
 from codec.packets import Flag
 from codec.settings import Settings
 from codec.transmit import encode_counts
-from hdl.build import plan_core
 from hdl.delivery.vectors import flawed_scene
+from hdl.planning import plan_core
 from sim.scene import full_rate_run, read_packets, simulate, steady_rate
 
 ENCODER = load_model("aviris-1pct").encoder
@@ -25,7 +25,7 @@ def flawed():
     return counts, settings, simulate(iter(blocks), ENCODER, settings, width=101)
 
 
-def test_a_scene_in_blocks_equals_the_twin(flawed):
+def test_a_scene_in_blocks_equals_the_bit_true(flawed):
     counts, settings, result = flawed
     assert result.stream == encode_counts(counts, ENCODER, settings)
     assert len(result.latency_cycles) == ENCODER.geometry.stripes(len(counts))

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from codec.geometry import Geometry
-from hdl.build import plan_core
 from hdl.delivery.stimulus import Beats, line_beats
 from hdl.delivery.vectors import flawed_scene
 from hdl.plan import BACKLOG_BEATS, SCENE_CLOCKS
+from hdl.planning import plan_core
 from sim.benches.sequences import ENDINGS, WEATHERS, Flight
 from sim.compiled import Bench, library
 from sim.random_encoder import random_encoder

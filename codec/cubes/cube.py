@@ -78,9 +78,9 @@ class Cube:
     def blocks(self, multiple: int = 1) -> Iterator[tuple[int, np.ndarray]]:
         """Yield (first line, lines). All but the last hold a multiple of `multiple` lines."""
         lines, samples, bands = self.shape
-        step = max(1, BLOCK_VALUES // (samples * bands * multiple)) * multiple
-        for start in range(0, lines, step):
-            yield start, self.read(start, start + step)
+        size = max(1, BLOCK_VALUES // (samples * bands * multiple)) * multiple
+        for start in range(0, lines, size):
+            yield start, self.read(start, start + size)
 
     @property
     def nodata(self) -> np.generic | None:

@@ -65,9 +65,9 @@ def _by_place(path: Path, rows: list[str], separator: str, bands: int) -> list[L
     table = [list(filter(None, _cells(row, separator))) for row in rows]
     if len(rows) != bands:
         values = _numbers(path, [cell for row in table for cell in row])
-        steps = np.sign(np.diff(values))
+        spacings = np.sign(np.diff(values))
         # A list may run over any number of lines. A table of too few rows goes up and down.
-        if rows and (len(values) != bands or abs(steps.sum()) < len(steps) * _STEADY_SHARE):
+        if rows and (len(values) != bands or abs(spacings.sum()) < len(spacings) * _STEADY_SHARE):
             raise InputError(
                 f"{path} has {len(rows)} rows of numbers for {bands} bands; give one for each band"
             )

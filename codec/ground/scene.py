@@ -70,8 +70,10 @@ class Reception:
     def neighbours(self, stripe: ReceivedStripe, most: int, direction: int) -> list[ReceivedStripe]:
         """Going outwards, the stripes that make one picture with this one. Black is a break."""
         found: list[ReceivedStripe] = []
-        step = direction * stripe.model.geometry.lines
-        while len(found) < most and (other := self.stripe(stripe.line + step * (len(found) + 1))):
+        spacing = direction * stripe.model.geometry.lines
+        while len(found) < most and (
+            other := self.stripe(stripe.line + spacing * (len(found) + 1))
+        ):
             if other.model is not stripe.model or other.is_black != stripe.is_black:
                 break
             found.append(other)

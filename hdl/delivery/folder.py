@@ -1,6 +1,7 @@
 """Fills the folder that an integrator receives. Nothing in it needs Python."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,15 @@ import jinja2
 import numpy as np
 from amaranth.hdl import Shape
 
+from codec.encoder import Encoder
+from codec.output import PathLike, whole_folder
 from codec.packets.space_packet import FORMAT_VERSION, OVERHEAD_BYTES, Flag
 from codec.settings import Settings
+from hdl.config import DEFAULT_CLOCK_MHZ
 from hdl.control.register_map import register_map
 from hdl.delivery.vectors import make_vectors, sample_scene
 from hdl.plan import BACKLOG_BEATS, SCENE_CLOCKS, Plan
+from hdl.planning import plan_build
 from hdl.tools import tool_versions
 from hdl.top import Top
 from hdl.upload import upload_image
@@ -71,7 +76,20 @@ def simulation_files(plan: Plan, counts: np.ndarray, settings: Settings) -> dict
     return files | vectors.files
 
 
-def write_folder(plan: Plan, folder: Path, clock: float) -> dict[str, Any]:
+def build(
+    encoder: Encoder, folder: PathLike, *, inputs: Sequence[PathLike] = (), **options: Any
+) -> dict[str, Any]:
+    """Write the folder, replacing none of `inputs`, and give its manifest with `folder` added.
+
+    The keywords are those of `plan_build`: width, lanes, order, bps, apid and so on.
+    """
+    plan = plan_build(encoder, **options)
+    with whole_folder(folder, inputs) as draft:
+        manifest = _write_folder(plan, draft, options.get("clock", DEFAULT_CLOCK_MHZ))
+    return {"folder": str(folder), **manifest}
+
+
+def _write_folder(plan: Plan, folder: Path, clock: float) -> dict[str, Any]:
     """Gives the manifest. `clock` is in MHz."""
     manifest, image = _manifest(plan, clock), upload_image(plan.encoder)
     context = {

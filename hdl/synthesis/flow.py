@@ -1,6 +1,5 @@
 """Estimate a core's size and clock rate with open tools: Yosys, and for ECP5 nextpnr."""
 
-import argparse
 import json
 import statistics
 import tempfile
@@ -8,22 +7,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from codec.encoder import Encoder
 from codec.errors import InputError, check_range
 from codec.output import PathLike, whole_folder
-from hdl.build import add_core_arguments, core_options, plan_build
 from hdl.config import CoreConfig
-from hdl.synthesis.devices import ECP5_PARTS
+from hdl.plan import Plan
+from hdl.planning import plan_build
+from hdl.synthesis.devices import ECP5_PARTS, PARTS
+from hdl.synthesis.floorplan import pin_blocks
+from hdl.synthesis.harness import Harness
 from hdl.tools import ToolError, run_tool, tool_versions, yosys
+from hdl.verilog import emit
 
-if TYPE_CHECKING:
-    from codec.encoder import Encoder
-    from hdl.plan import Plan
+Measure = Callable[[Encoder, CoreConfig], float]
 
-Measure = Callable[["Encoder", CoreConfig], float]
-
-PARTS = (*ECP5_PARTS, "xc7")
 SPEED_GRADE = 8
 # What one of Yosys's cells takes of each resource. A carry or RAM cell uses up several LUTs.
 _CELLS: dict[str, dict[str, float]] = {
@@ -42,25 +41,6 @@ _READ = (
 # Wires cost more than the mapper assumes, so it is told to make every path as shallow as it can.
 _ECP5_FLOW = "synth_ecp5 -run :map_luts; {mapper}; clean; synth_ecp5 -run map_cells:"
 _MAP_LUTS = "&sweep; &dch -f; &if -t -W 900"
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-o", "--output", metavar="DIR", help="keep the netlist and the tools' logs in this folder")
-    add_core_arguments(parser)
-    add(
-        "--part",
-        choices=PARTS,
-        default=PARTS[0],
-        help="ECP5 parts are placed and routed; xc7 gives resources only (default: %(default)s)",
-    )
-    add(
-        "--seeds",
-        type=int,
-        default=1,
-        metavar="N",
-        help="place and route this many times, minutes each, for a median (default: %(default)s)",
-    )
 
 
 def resources(verilog: str, family: str, folder: Path) -> dict[str, float]:
@@ -115,7 +95,7 @@ def _workplace(folder: PathLike | None) -> Iterator[Path]:
 
 
 def synthesise(
-    plan: "Plan",
+    plan: Plan,
     part: str,
     values_per_clock: Measure,
     *,
@@ -123,10 +103,6 @@ def synthesise(
     folder: PathLike | None = None,
 ) -> dict[str, Any]:
     """The figures of the whole core, inside a harness that gives every port a register."""
-    from hdl.synthesis.floorplan import pin_blocks
-    from hdl.synthesis.harness import Harness
-    from hdl.verilog import emit
-
     check_range("seeds", seeds, 1, 100)
     if part not in PARTS:
         raise InputError(f"the part must be one of {', '.join(PARTS)}, got {part!r}")
@@ -160,13 +136,7 @@ def synthesise(
     }
 
 
-def plan_for_part(encoder: "Encoder", part: str, **options: Any) -> "Plan":
+def plan_for_part(encoder: Encoder, part: str, **options: Any) -> Plan:
     """As `plan_build`, but with the part's own primitives unless others are asked for."""
     options.setdefault("primitives", "ecp5" if part in ECP5_PARTS else "none")
     return plan_build(encoder, **options)
-
-
-def run(args: argparse.Namespace, values_per_clock: Measure) -> dict[str, Any]:
-    encoder, options = core_options(args)
-    plan = plan_for_part(encoder, args.part, **options)
-    return synthesise(plan, args.part, values_per_clock, seeds=args.seeds, folder=args.output)

@@ -4,7 +4,7 @@ from typing import Any
 
 from codec.model.file import DEFAULT_MODEL, ModelSource, load_model
 from codec.output import PathLike
-from hdl import build as building
+from hdl.delivery.folder import build as build_folder
 
 
 def build(folder: PathLike, model: ModelSource = DEFAULT_MODEL, **options: Any) -> dict[str, Any]:
@@ -13,7 +13,7 @@ def build(folder: PathLike, model: ModelSource = DEFAULT_MODEL, **options: Any) 
     Those that `encode` takes too become the registers' reset values.
     """
     loaded = load_model(model)
-    return building.build(loaded.encoder, folder, inputs=loaded.files, **options)
+    return build_folder(loaded.encoder, folder, inputs=loaded.files, **options)
 
 
 def synth(

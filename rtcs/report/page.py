@@ -68,11 +68,11 @@ def write_picture(path: PathLike, original: Cube, decoded: Cube) -> None:
 
 
 def _notable_pixels(
-    rmse_map: np.ndarray, angle_map: np.ndarray, step: int
+    rmse_map: np.ndarray, angle_map: np.ndarray, spacing: int
 ) -> dict[str, tuple[int, int]]:
     def place(index: np.intp) -> tuple[int, int]:
         row, sample = divmod(int(index), rmse_map.shape[1])
-        return row * step, sample
+        return row * spacing, sample
 
     # A black border has no angle and no error, and is not typical of anything.
     lit = ~np.isnan(angle_map)

@@ -157,8 +157,8 @@ def _plot_bands(
     """Plot against wavelength, lifting the pen where bands were dropped."""
     metadata = cube.metadata
     positions = np.array(metadata.wavelengths or range(1, cube.shape[2] + 1), float)
-    steps = np.abs(np.diff(positions))
-    gaps = np.flatnonzero(steps > 4 * (np.median(steps) if steps.size else 0)) + 1
+    spacings = np.abs(np.diff(positions))
+    gaps = np.flatnonzero(spacings > 4 * (np.median(spacings) if spacings.size else 0)) + 1
     values = np.where(np.isfinite(values), values, np.nan)
     x, y = np.insert(positions, gaps, np.nan), np.insert(values, gaps, np.nan)
     axes.plot(x, y, color=colour, label=label, linewidth=1.1, marker=marker, markersize=4)

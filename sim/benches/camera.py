@@ -15,10 +15,10 @@ from sim.benches.rig import (
     WIDTH,
     Rig,
     bench,
+    bit_true,
     content,
     frames,
     scene,
-    twin,
     without,
 )
 from sim.scene import read_packets
@@ -60,7 +60,7 @@ async def blocked_downlink_drops_whole_stripes(dut, to_the_end):
     await (rig.source.wait() if to_the_end else rig.idle(blocked))
     await rig.idle(60)
     rig.sink.pause = False
-    packets, expected = intact(await rig.scene_frames()), read_packets(twin(counts))
+    packets, expected = intact(await rig.scene_frames()), read_packets(bit_true(counts))
     assert [packet.sequence for packet in packets] == list(range(len(packets)))
     next_line = 0
     for packet in packets:
@@ -87,7 +87,7 @@ async def too_fast_a_camera_loses_lines_but_not_its_place(dut):
     for line in frames(counts)[-2 * LINES :]:
         rig.send([line])
         await rig.idle(PLAN.line_clocks(2))
-    packets, expected = intact(await rig.scene_frames()), read_packets(twin(counts))
+    packets, expected = intact(await rig.scene_frames()), read_packets(bit_true(counts))
     assert any(Flag.FRAMING in packet.header.flags for packet in packets)
     assert packets[-1].payload
     for packet in filter(lambda packet: packet.payload, packets):
@@ -102,5 +102,5 @@ async def scenes_end_by_the_next_mark_with_no_gaps(dut):
     for counts in scenes:
         rig.send(frames(counts) if counts is scenes[-1] else without(END, frames(counts)))
     for number, counts in enumerate(scenes):
-        assert await rig.receive() == twin(counts, scene=number, sequence=2 * number)
+        assert await rig.receive() == bit_true(counts, scene=number, sequence=2 * number)
     assert await rig.events() == {"done"}

@@ -8,7 +8,7 @@ from sim.benches.rig import CLOCK_NS, JOB, LINES, PLAN, Rig, bench, frames, repo
 
 
 @bench
-async def scene_equals_twin(dut):
+async def scene_equals_bit_true(dut):
     counts, settings = JOB["counts"], JOB["settings"]
     rig = await Rig.start(dut)
     await rig.apply(settings, counts.shape[1])

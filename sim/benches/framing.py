@@ -14,11 +14,11 @@ from sim.benches.rig import (
     WIDTH,
     Rig,
     bench,
+    bit_true,
     content,
     cut,
     frames,
     scene,
-    twin,
     without,
 )
 from sim.scene import read_packets
@@ -45,7 +45,7 @@ async def wrong_line_costs_one_stripe(dut, line, beats):
     lines = frames(counts)
     lines[LINES + line] = cut(lines[LINES + line], beats)
     rig.send(lines)
-    packets, expected = read_packets(await rig.receive()), read_packets(twin(counts))
+    packets, expected = read_packets(await rig.receive()), read_packets(bit_true(counts))
     assert misframed(packets[1]) == (LINES, LINES)
     assert packets[0] == expected[0]
     assert (packets[2].header.line, packets[2].header.lines) == (2 * LINES, 1)
@@ -64,7 +64,7 @@ async def new_scene_in_mid_line(dut):
     lines[0].tdata, lines[0].tuser = stump.tdata + lines[0].tdata, stump.tuser + lines[0].tuser
     rig.send([broken[0], *lines])
     assert [misframed(packet) for packet in read_packets(await rig.receive())] == [(0, 2)]
-    assert await rig.receive() == twin(counts, scene=1, sequence=1)
+    assert await rig.receive() == bit_true(counts, scene=1, sequence=1)
 
 
 @bench
@@ -80,9 +80,9 @@ async def scene_ends_within_a_stripe(dut, how):
         await rig.source.wait()
         await rig.idle(PLAN.line_clocks(WIDTH))
         await (rig.write("command", flush=1) if how == "flush" else rig.write("control", enable=0))
-    assert await rig.receive() == twin(counts)
+    assert await rig.receive() == bit_true(counts)
     if how == "next_scene":
-        assert await rig.receive() == twin(counts, scene=1, sequence=1)
+        assert await rig.receive() == bit_true(counts, scene=1, sequence=1)
 
 
 @bench
@@ -92,7 +92,7 @@ async def flush_after_a_whole_stripe_sends_only_the_mark(dut):
     await rig.source.wait()
     await rig.write("command", flush=1)
     whole, mark = read_packets(await rig.receive())
-    assert whole.payload == read_packets(twin(scene(LINES)))[0].payload
+    assert whole.payload == read_packets(bit_true(scene(LINES)))[0].payload
     assert (mark.payload, mark.header.flags, mark.header.line) == (b"", Flag.LAST, LINES)
     await rig.write("command", flush=1)
     await rig.idle(200)
@@ -109,7 +109,7 @@ async def reset_in_mid_line(dut):
     await rig.idle(LINE_BEATS // 3)
     await rig.reset()
     assert [misframed(packet) for packet in read_packets(await rig.receive())] == [(0, 1)]
-    assert await rig.receive() == twin(counts, scene=1, sequence=1)
+    assert await rig.receive() == bit_true(counts, scene=1, sequence=1)
 
 
 @bench
@@ -126,7 +126,7 @@ async def counted_framing_and_interrupt(dut):
         rig.send([burst])
         await RisingEdge(dut.irq)
         assert rig.sink.count() == 2
-        assert await rig.receive() == twin(counts, scene=number, sequence=2 * number)
+        assert await rig.receive() == bit_true(counts, scene=number, sequence=2 * number)
         assert await rig.events() == {"done"}
         assert not dut.irq.value
 
@@ -142,7 +142,7 @@ async def flush_ends_a_short_counted_scene(dut):
     await rig.write("command", flush=1)
     assert [misframed(packet) for packet in read_packets(await rig.receive())] == [(0, 2)]
     rig.send(frames(scene(LINES)))
-    assert await rig.receive() == twin(scene(LINES), scene=1, sequence=1)
+    assert await rig.receive() == bit_true(scene(LINES), scene=1, sequence=1)
 
 
 @bench
@@ -158,8 +158,8 @@ async def flush_keeps_its_place_while_the_output_is_blocked(dut):
     rig.send(without(START, frames(scenes[1])))
     await rig.idle(100)
     rig.sink.pause = False
-    assert await rig.receive() == twin(scenes[0])
-    assert await rig.receive() == twin(scenes[1], scene=1, sequence=PLAN.slots + 1)
+    assert await rig.receive() == bit_true(scenes[0])
+    assert await rig.receive() == bit_true(scenes[1], scene=1, sequence=PLAN.slots + 1)
 
 
 def transfer(lines, marked):
@@ -185,7 +185,7 @@ async def seven_stray_beats(dut, framing):
     rig.send(lines if framing == "tlast" else [transfer(lines, marked=True)])
     await rig.source.wait()
     await rig.write("command", flush=1)
-    packets, expected = read_packets(await rig.receive()), read_packets(twin(counts))
+    packets, expected = read_packets(await rig.receive()), read_packets(bit_true(counts))
     assert packets[0] == expected[0]
     assert misframed(packets[1]) == (LINES, LINES)
     if framing == "starts":
@@ -195,7 +195,7 @@ async def seven_stray_beats(dut, framing):
     await rig.write("scene_lines", value=LINES)
     await rig.write("sequence", value=0)
     rig.send([transfer(frames(counts[:LINES]), marked=framing == "starts")])
-    assert await rig.receive() == twin(counts[:LINES], scene=1)
+    assert await rig.receive() == bit_true(counts[:LINES], scene=1)
 
 
 @bench
@@ -216,4 +216,4 @@ async def line_starts_with_any_gap_between_scenes(dut):
         await rig.idle(2)
         rig.send([AxiStreamFrame(line.tdata[2 * PLAN.config.lanes :], tid=0)])
         for own in (2 * number, 2 * number + 1):
-            assert await rig.receive() == twin(counts, scene=own, sequence=own)
+            assert await rig.receive() == bit_true(counts, scene=own, sequence=own)

@@ -3,7 +3,7 @@
 import cocotb
 from cocotb.triggers import ClockCycles, FallingEdge
 
-from sim.benches.rig import JOB, LINES, PLAN, Rig, bench, frames, scene, twin
+from sim.benches.rig import JOB, LINES, PLAN, Rig, bench, bit_true, frames, scene
 
 
 @bench
@@ -22,7 +22,7 @@ async def any_power_up(dut, trial):
     assert not any((await rig.read("status")).values())
     counts = scene(LINES + 1, seed=trial)
     rig.send(frames(counts))
-    assert await rig.receive() == twin(counts)
+    assert await rig.receive() == bit_true(counts)
     assert await rig.events() == {"done"}
 
 

@@ -48,7 +48,7 @@ def scene(lines, width=WIDTH, seed=0, true_zeros=False):
     return flawed_scene(GEOMETRY, lines, width, seed, true_zeros=true_zeros)
 
 
-def twin(counts, encoder=PLAN.encoder, **settings):
+def bit_true(counts, encoder=PLAN.encoder, **settings):
     return encode_counts(counts, encoder, Settings(**settings))
 
 
@@ -175,4 +175,4 @@ class Rig:
         """Send a scene with these settings, and compare what comes out with the bit-true model."""
         await self.apply(Settings(**settings), counts.shape[1])
         self.send(frames(counts))
-        assert await self.receive() == twin(counts, encoder, **settings)
+        assert await self.receive() == bit_true(counts, encoder, **settings)

@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 from cocotb_tools.runner import get_runner
 
 from codec.settings import Settings
-from hdl.build import plan_core
 from hdl.delivery.folder import render
+from hdl.planning import plan_core
 from hdl.verilog import emit
 
 SIMULATOR = os.environ.get("SIM", "icarus")
@@ -95,7 +95,7 @@ def _check_results(results, only):
 
 
 def capture(encoder, counts, folder, settings=None, **config):
-    """Run one scene of counts[line, pixel, band] under cocotb, and check it against the twin.
+    """Run counts[line, pixel, band] under cocotb, and check them against the bit-true model.
 
     Gives the bytes that left the Verilog, and each stripe's latency in clocks. `config` is
     CoreConfig's; the lanes default to the model's own, and the width to the scene's.

@@ -172,11 +172,13 @@ class Flight:
 
     def _check_values(self, stripe, counts):
         encoder = self.plan.encoder
-        (twin,) = read_stream(encode_counts(counts, encoder), self.library).scenes
-        twin = Reception(twin, self.library).stripe(0)
-        assert stripe.dead_runs == twin.dead_runs
+        (bit_true,) = read_stream(encode_counts(counts, encoder), self.library).scenes
+        bit_true = Reception(bit_true, self.library).stripe(0)
+        assert stripe.dead_runs == bit_true.dead_runs
         if not encoder.geometry.coded:
-            assert stripe.payload.data == twin.payload.data
-        elif Flag.TRUNCATED not in stripe.flags | twin.flags:
+            assert stripe.payload.data == bit_true.payload.data
+        elif Flag.TRUNCATED not in stripe.flags | bit_true.flags:
             # Rate control runs on from stripe to stripe, so the two steps may differ.
-            assert np.abs(stripe.latents() - twin.latents()).max() <= stripe.step + twin.step
+            assert (
+                np.abs(stripe.latents() - bit_true.latents()).max() <= stripe.step + bit_true.step
+            )

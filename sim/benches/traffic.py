@@ -4,7 +4,7 @@ import cocotb
 import numpy as np
 
 from codec.settings import MIN_PACKET_BYTES, SCENES, SEQUENCE_COUNTS, Settings
-from sim.benches.rig import GEOMETRY, LINES, PLAN, WIDTH, Rig, bench, frames, scene, twin
+from sim.benches.rig import GEOMETRY, LINES, PLAN, WIDTH, Rig, bench, bit_true, frames, scene
 
 SHAPE = (LINES, WIDTH, GEOMETRY.bands)
 
@@ -26,7 +26,7 @@ async def blocked_output_holds_the_input_back(dut):
     await rig.idle((PLAN.slots + 5) * LINES * PLAN.line_clocks(5))
     assert not dut.s_axis_tready.value
     rig.sink.pause = False
-    assert await rig.receive() == twin(counts)
+    assert await rig.receive() == bit_true(counts)
     assert await rig.events() == {"done"}
 
 
@@ -55,7 +55,7 @@ async def scenes_back_to_back(dut):
     for counts in scenes:
         rig.send(frames(counts))
     for counts in scenes:
-        assert await rig.receive() == twin(counts, scene=number, sequence=sequence)
+        assert await rig.receive() == bit_true(counts, scene=number, sequence=sequence)
         number, sequence = (
             (number + 1) % SCENES,
             (sequence + GEOMETRY.stripes(len(counts))) % SEQUENCE_COUNTS,

@@ -11,7 +11,7 @@ from codec.packets.space_packet import CRC, Flag
 from hdl.control.register_map import ADDRESS_BITS
 from hdl.layouts import place_layout
 from hdl.upload import upload_image
-from sim.benches.rig import GEOMETRY, JOB, LINES, PLAN, Rig, bench, content, frames, scene, twin
+from sim.benches.rig import GEOMETRY, JOB, LINES, PLAN, Rig, bench, bit_true, content, frames, scene
 from sim.random_encoder import random_encoder
 from sim.scene import read_packets
 
@@ -132,10 +132,10 @@ async def new_weights_start_at_a_stripe(dut):
     assert await rig.read("identity") == OTHER.identity
     rig.send(lines[before:])
     packets = read_packets(await rig.receive())
-    assert packets[:first_new] == read_packets(twin(counts))[:first_new]
+    assert packets[:first_new] == read_packets(bit_true(counts))[:first_new]
     assert {packet.header.identity for packet in packets[first_new:]} == {OTHER.identity}
     if not GEOMETRY.coded:
-        expected = read_packets(twin(counts, OTHER))[first_new:]
+        expected = read_packets(bit_true(counts, OTHER))[first_new:]
         assert list(map(content, packets[first_new:])) == list(map(content, expected))
     await rig.reset()
     await rig.check(scene(LINES + 1), OTHER)
@@ -162,7 +162,7 @@ async def bad_images_are_refused(dut):
         assert rig.sink.empty()
         await send_image(rig, upload_image(OTHER))
         assert await commit(rig) == {"uploaded"}
-        assert await rig.receive() == twin(scene(1), OTHER)
+        assert await rig.receive() == bit_true(scene(1), OTHER)
 
 
 @bench

@@ -18,12 +18,13 @@ from codec.errors import InputError
 from codec.geometry import Geometry
 from codec.model.file import Model, load_model
 from codec.model.sensor import Sensor
-from hdl.build import main, plan_build, plan_core
+from hdl.build import main
 from hdl.config import MAX_LANES
 from hdl.control.register_map import register_map
 from hdl.delivery.folder import render
 from hdl.delivery.vectors import sample_scene
 from hdl.plan import Plan
+from hdl.planning import plan_build, plan_core
 from hdl.tools import ensure_cache
 from hdl.upload import upload_image
 from hdl.verilog import emit

@@ -12,10 +12,10 @@ from amaranth.sim import Simulator
 
 from codec.errors import InputError
 from codec.geometry import Geometry
-from hdl.build import plan_core
 from hdl.delivery.folder import render
 from hdl.parts.mac import multiply
 from hdl.parts.ram import Ram, SpreadRam
+from hdl.planning import plan_core
 from hdl.synthesis.devices import BLOCK_RAM, ECP5_PARTS, MULTIPLIER
 from hdl.synthesis.floorplan import pin_blocks
 from hdl.synthesis.flow import synthesise
@@ -28,15 +28,15 @@ CLOCKS = 1500
 COMPARE = """
 module compare;
   reg clk = 0; reg [127:0] inputs [0:{clocks}]; reg [127:0] now = 0; integer at, seen = 0;
-  wire [63:0] mine, twin;
+  wire [63:0] mine, modelled;
   primitive_form a (.clk(clk), .inputs(now), .result(mine));
-  behavioural_form b (.clk(clk), .inputs(now), .result(twin));
+  behavioural_form b (.clk(clk), .inputs(now), .result(modelled));
   initial begin
     $readmemh("inputs.hex", inputs);
     for (at = 0; at < {clocks}; at = at + 1) begin
       now = inputs[at]; #1 clk = 1; #1 clk = 0;
-      if (at > 4 && mine !== twin) $fatal(1, "%h is not %h", mine, twin);
-      seen = seen + (twin != 0);
+      if (at > 4 && mine !== modelled) $fatal(1, "%h is not %h", mine, modelled);
+      seen = seen + (modelled != 0);
     end
     if (seen < {clocks} / 10) $fatal(1, "the outputs were hardly ever anything but zero");
   end
@@ -162,7 +162,7 @@ def test_the_floorplan_keeps_a_chain_of_blocks_together(tmp_path, part):
 
 
 def test_block_ram_is_set_up_as_yosys_would(tmp_path):
-    """The twin above is our own reading of the part. This holds that reading to Yosys's."""
+    """The behavioural model is our own reading of the part. This holds it to Yosys's."""
     cells = {}
     for primitives in ("none", "ecp5"):
         ram = memory(36, 512, primitives, True)

@@ -75,8 +75,8 @@ def position_entries(metadata: Metadata) -> dict[str, str]:
 
 
 def _same_grid(found: tuple[float, ...], wanted: tuple[float, ...]) -> bool:
-    steps = [np.reshape(grid or (1, 0, 0, 0, 1, 0), (2, 3))[:, :2] for grid in (found, wanted)]
-    return bool(np.abs(steps[0] - steps[1]).max() <= 1e-6 * np.abs(steps[1]).max())
+    spacings = [np.reshape(grid or (1, 0, 0, 0, 1, 0), (2, 3))[:, :2] for grid in (found, wanted)]
+    return bool(np.abs(spacings[0] - spacings[1]).max() <= 1e-6 * np.abs(spacings[1]).max())
 
 
 def _braced(entries: Mapping[str, str]) -> dict[str, str]:

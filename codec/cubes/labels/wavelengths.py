@@ -142,7 +142,12 @@ def _from_band_names(names: Sequence[str]) -> Label | None:
     least, most = _BARE_NANOMETRES
     for column in zip(*(re.findall(_NUMBER, name) for name in names), strict=False):
         values = np.array(column, float)
-        steps = np.abs(np.diff(values))
-        if least <= values.min() and values.max() <= most and steps.size and np.median(steps) > 1:
+        spacings = np.abs(np.diff(values))
+        if (
+            least <= values.min()
+            and values.max() <= most
+            and spacings.size
+            and np.median(spacings) > 1
+        ):
             return Label("band names", values)
     return None

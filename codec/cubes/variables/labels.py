@@ -121,15 +121,15 @@ def _cf_crs(mapping: Variable) -> str:
 
 def _grid_transform(lines: Variable, samples: Variable, crs: str) -> tuple[float, ...]:
     """From evenly spaced coordinates of pixel centres. A swath has none."""
-    starts, steps = [], []
+    starts, spacings = [], []
     for item in (samples, lines):
         centres = item.values() * np.prod(item.numbers("scale_factor"), dtype=float)
         centres += sum(item.numbers("add_offset"))
         if crs and re.fullmatch(r"km|kilomet(er|re)s?", item.text("units")):
             centres *= 1000 / georeference.parse_crs(crs).units_factor[1]
-        step = (centres[-1] - centres[0]) / (len(centres) - 1)
-        if not (step and np.allclose(np.diff(centres), step, rtol=0.05, atol=0)):
+        spacing = (centres[-1] - centres[0]) / (len(centres) - 1)
+        if not (spacing and np.allclose(np.diff(centres), spacing, rtol=0.05, atol=0)):
             return ()
-        starts.append(centres[0] - step / 2)
-        steps.append(step)
-    return steps[0], 0, starts[0], 0, steps[1], starts[1]
+        starts.append(centres[0] - spacing / 2)
+        spacings.append(spacing)
+    return spacings[0], 0, starts[0], 0, spacings[1], starts[1]
