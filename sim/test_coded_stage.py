@@ -7,6 +7,7 @@ from codec.coding.entropy import Tables
 from codec.encoder import Encoder
 from codec.encoder.tables import CONTEXTS
 from codec.geometry import LATENT_BITS, Geometry, signed_range
+from codec.packets.payload import most_notes
 from codec.settings import MAX_BUDGET, MAX_STEP, Settings
 from codec.transmit.rate_control import CREDIT_LINES, RateControl
 from hdl.coder_specs import CODED
@@ -21,7 +22,7 @@ LEAST, MOST = signed_range(LATENT_BITS)
 
 
 def build(folders, *, latents, positions, lines, seed, **tables):
-    geometry = Geometry(bands=4, components=2, latents=latents, lines=lines, coded=True)
+    geometry = Geometry(bands=8, components=2, latents=latents, lines=lines, coded=True)
     tensors = dict(random_encoder(geometry, seed).tensors)
     for name, values in tables.items():
         tensors[name] = np.resize(values, tensors[name].shape).astype(np.int32)
@@ -92,7 +93,7 @@ def random_scene(random, bench, scene, stripes):
             heavy_tailed(random, shape, octave + random.normal()),
             geometry.lines if n < stripes - 1 else int(random.integers(geometry.lines)) + 1,
             settings,
-            note_words=int(random.choice([0, 0, random.integers(4 * geometry.lines + 1)])),
+            note_words=int(random.choice([0, 0, random.integers(most_notes(geometry) + 1)])),
         )
         for n in range(stripes)
     ]
