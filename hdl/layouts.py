@@ -83,13 +83,6 @@ def used_lanes(plan: Plan, place: Any) -> Value:
     return Cat(~place.last_beat | (last >= lane) for lane in range(lanes))
 
 
-def first_lane_index(plan: Plan, place: Any) -> Value:
-    """Lane 0's band (BIP) or pixel (BIL), by shifts so that it takes no multiplier."""
-    lanes = plan.config.lanes
-    terms = [place.beat.shift_left(bit) for bit in range(lanes.bit_length()) if lanes >> bit & 1]
-    return sum(terms[1:], terms[0])
-
-
 def channel_marks(plan: Plan) -> data.StructLayout:
     """Which of a pixel's channels go to the spatial stage in this clock."""
     return data.StructLayout(

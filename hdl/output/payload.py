@@ -7,11 +7,12 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.packets.payload import NOTE_FOLLOWS_ANOTHER, most_notes
-from codec.packets.pilots import MAX_WORDS
+from codec.packets.pilots import MAX_WORDS, PILOT_SHARE, PILOT_SHARE_SHIFT
 from hdl.coders.coder import WORD_BITS
 from hdl.layouts import descriptor_layout, flow, part_flow
 from hdl.output.notes import note_address_layout, note_layout
 from hdl.output.pilots import pilot_length
+from hdl.parts.mac import shift_and_add
 from hdl.parts.pipeline import delay, pulse, span, state
 from hdl.parts.ram import RAM_CLOCKS, SpreadRam
 from hdl.plan import Plan
@@ -84,7 +85,7 @@ class Payload(wiring.Component):
 
         data_words = delay(m, Mux(descriptor.closing.empty, 0, descriptor.data.words))
         notes = delay(m, Mux(descriptor.closing.empty, 0, descriptor.findings.notes))
-        fair = delay(m, (data_words + data_words.shift_left(1)) >> 6)  # pilot_words
+        fair = delay(m, shift_and_add(data_words, PILOT_SHARE) >> PILOT_SHARE_SHIFT)
         share = state(span(MAX_WORDS + 1))
         m.d.sync += share.eq(Mux(port.with_pilots, Mux(fair < MAX_WORDS, fair, MAX_WORDS), 0))
         m.d.comb += port.words.eq(delay(m, delay(m, data_words + notes) + share))

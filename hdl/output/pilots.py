@@ -10,9 +10,10 @@ from codec.coding.bits import WORD_BYTES
 from codec.packets.pilots import MANTISSA_BITS
 from hdl.coders.coder import WORD_BITS
 from hdl.input.slot_allocator import pilot_places
-from hdl.layouts import count_shape, first_lane_index, flow, tag_layout
+from hdl.layouts import count_shape, flow, tag_layout
 from hdl.output.notes import walk_bands
 from hdl.parts.compander import COMPAND_CLOCKS, compand
+from hdl.parts.mac import shift_and_add
 from hdl.parts.pipeline import choose, delay, less, pulse, replica, select, span, state, tree_clocks
 from hdl.parts.ram import LANE_RAM_CLOCKS, LANES_TOGETHER, Ram, lane_ram
 from hdl.plan import PILOT_BAND_CLOCKS, Plan, ceil_div
@@ -65,7 +66,7 @@ class Pilots(wiring.Component):
         wanted, tag = self.places.shape().elem_shape(delay(m, wanted)), delay(m, tag)
         in_line = delay(m, wanted.line == tag.line.number)
         if plan.bil:
-            lane = delay(m, (wanted.pixel - first_lane_index(plan, tag.place)).as_unsigned())
+            lane = delay(m, (wanted.pixel - shift_and_add(tag.place.beat, lanes)).as_unsigned())
             values, clocks = [_pick(m, lane, list(self.values))], _pick_clocks(lanes)
             row, here = tag.place.group, less(lane, lanes)
         else:

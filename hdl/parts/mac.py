@@ -32,6 +32,24 @@ def multiply(
     return product
 
 
+def _add(terms: Sequence[Any]) -> Any:
+    return sum(terms[1:], terms[0])
+
+
+def shift_and_add(value: Value, factor: Any, m: Module | None = None) -> Any:
+    """A product that takes no multiplier, by a positive int or an unsigned signal.
+
+    With `m`, each level of adders has a register: a signal takes tree_clocks(len(factor), 2).
+    """
+    if isinstance(factor, int):
+        rows = {place: value for place in range(factor.bit_length()) if factor >> place & 1}
+    else:
+        rows = {place: Mux(bit, value, 0) for place, bit in enumerate(factor)}
+    terms = [row.shift_left(place) for place, row in rows.items()]
+    product = _add(terms) if m is None else tree(m, terms, _add, 2)
+    return product if value.shape().signed else product[: len(value) + max(rows) + 1]
+
+
 def dot_clocks(terms: int) -> int:
     return MULTIPLY_CLOCKS + tree_clocks(terms, 2)
 
@@ -42,7 +60,7 @@ def dot(
     """The sum of products, dot_clocks(len(values)) later."""
     pairs = enumerate(zip(values, weights, strict=True))
     products = [multiply(m, a, b, primitives, f"{name}_{index}") for index, (a, b) in pairs]
-    return tree(m, products, lambda terms: sum(terms[1:], terms[0]), 2)
+    return tree(m, products, _add, 2)
 
 
 def sum_shape(value: Shape, terms: int) -> Shape:

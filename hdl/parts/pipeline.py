@@ -1,6 +1,8 @@
-"""The few idioms that every stage is written in. Only control state is reset."""
+"""The registers and multiplexers that stages are built from. Only control state is reset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from amaranth import tracer
@@ -37,10 +39,16 @@ def pulse(m: Module, value: Any, clocks: int = 1) -> Any:
 
 
 def replica(m: Module, value: Any) -> Any:
-    """A register that synthesis must not merge with its twins, so that it can sit by its load."""
+    """A register that synthesis must not merge with its copies, so that it can sit by its load."""
     copy = Signal(value.shape(), reset_less=True, attrs={"keep": "true"}, name=_named("copy"))
     m.d.sync += copy.eq(value)
     return copy
+
+
+def replicas(m: Module, value: Any, loads: int, together: int) -> list[Any]:
+    """A replica for each of that many loads. Each `together` of them share one."""
+    copies = [replica(m, value) for _ in range(0, loads, together)]
+    return [copies[load // together] for load in range(loads)]
 
 
 def tree_clocks(inputs: int, fan_in: int) -> int:
@@ -79,6 +87,16 @@ def select(m: Module, index: Any, options: Sequence[Any]) -> Any:
     return options[0]
 
 
+def leading_one(value: Any) -> Value:
+    """`value` with all but its highest set bit cleared."""
+    return Cat(bit & ~value[index + 1 :].any() for index, bit in enumerate(value))
+
+
+def pick(one_hot: Any, options: Iterable[Any]) -> Any:
+    """Zero if no bit is set."""
+    return reduce(or_, (Mux(bit, option, 0) for bit, option in zip(one_hot, options, strict=True)))
+
+
 def less(a: Any, b: Any) -> Value:
     """a < b as one carry chain, which is faster than what synthesis makes of a comparison."""
     return (Value.cast(a) - b)[-1]
@@ -112,7 +130,7 @@ def majority(a: Value, b: Value, c: Value) -> Value:
 
 
 def tmr(m: Module, value: Any, written: Any, *, init: int, reset: bool = True) -> Value:
-    """A register in three copies that mend each other, for bits whose upset would stop the core."""
+    """Three copies of a register correct each other, for bits whose upset would stop the core."""
     a, b, c = (
         Signal(len(value), init=init, reset_less=not reset, attrs={"keep": "true"}, name="vote")
         for _ in range(3)

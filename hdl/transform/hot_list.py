@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Const, Module, Value
 from amaranth.lib import data
 
 from codec.geometry import MAX_BANDS, MAX_WIDTH
-from hdl.layouts import first_lane_index
+from hdl.parts.mac import shift_and_add
 from hdl.parts.pipeline import delay, replica, span
 from hdl.plan import Plan
 
@@ -36,7 +36,7 @@ def listed_lanes(m: Module, plan: Plan, place: Any, elements: Any) -> Value:
     count, lanes = plan.config.hot_elements, range(plan.config.lanes)
     masks: list[Any] = [Const(0, len(lanes))]
     for start in range(0, count, _TOGETHER):
-        group, base = replica(m, place.group), replica(m, first_lane_index(plan, place))
+        group, base = replica(m, place.group), replica(m, shift_and_add(place.beat, len(lanes)))
         indices = range(start, min(start + _TOGETHER, count))
         hits = [_match(m, plan, elements[index], group, base) for index in indices]
         masks.append(

@@ -12,7 +12,6 @@ from hdl.coder_specs import WAIT_CLOCKS
 from hdl.coders.coded.carries import Carries
 from hdl.coders.coded.context_model import choose_value, find_context, predict, quantise
 from hdl.coders.coded.fraction import RAW_WORD, Fraction
-from hdl.coders.coded.pipeline import Pipeline
 from hdl.coders.coded.range_coder import narrow_span, split_value
 from hdl.coders.coded.rate_control import CHOICE_CLOCKS, RateControl
 from hdl.coders.coded.store import READ_CLOCKS, Scanner, Store
@@ -20,6 +19,7 @@ from hdl.coders.coder import Coder
 from hdl.parts.fifo import DeepFifo
 from hdl.parts.mac import MULTIPLY_CLOCKS, multiply
 from hdl.parts.pipeline import delay, pulse, span, state
+from hdl.parts.stage import Pipeline
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import Plan
 

@@ -16,9 +16,10 @@ from codec.coding.entropy import (
 )
 from codec.encoder.tables import RDOQ_SHIFT
 from codec.geometry import LATENT_BITS
-from hdl.coders.coded.pipeline import Pipeline, leading_one, pick
-from hdl.parts.pipeline import delay, less, span, state
+from hdl.parts.mac import shift_and_add
+from hdl.parts.pipeline import delay, leading_one, less, pick, span, state, tree_clocks
 from hdl.parts.ram import Ram
+from hdl.parts.stage import Pipeline
 from hdl.plan import Plan
 
 MAGNITUDE_BITS = QUANTISED_BITS + 2  # Of a change between two quantised values.
@@ -34,7 +35,7 @@ def quantise(p: Pipeline, step: Value) -> None:
     sixteenths = delay(p.m, (16 - step[:3])[:5])
     octave = delay(p.m, step[3:])
     p.clock(negative=p.latent[-1], magnitude=_absolute(p.latent)[:LATENT_BITS])
-    p.multiply("scaled", p.magnitude, sixteenths)
+    p.wait(tree_clocks(len(sixteenths), 2), scaled=shift_and_add(p.magnitude, sixteenths, p.m))
     plain, thrift = p.rounding[:RDOQ_SHIFT], p.rounding[RDOQ_SHIFT:]
     p.clock(
         scaled=p.scaled >> octave[2:].shift_left(2),

@@ -7,10 +7,10 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.coding.entropy import CLOSING_BITS, RANGE_BITS, STEP_BITS
-from hdl.coders.coded.pipeline import Pipeline
 from hdl.coders.coded.range_coder import LENGTH_BITS
 from hdl.coders.coder import WORD_BITS
 from hdl.parts.pipeline import delay, state
+from hdl.parts.stage import Pipeline
 
 RAW_WORD = data.StructLayout({"word": WORD_BITS, "carry": 1, "end": 1})
 # Two closing terms of this length push the last word that counts out of the two-word window.

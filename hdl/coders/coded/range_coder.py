@@ -7,8 +7,9 @@ from amaranth.hdl import Cat, Const, Mux, Signal, Value
 
 from codec.coding.entropy import ESCAPE_BITS, ESCAPE_ZEROS, MOST_BITS_PER_LATENT, RANGE_BITS
 from codec.encoder.tables import MAX_LOW_BITS, PROBABILITY_BITS
-from hdl.coders.coded.pipeline import Pipeline, leading_one, pick
-from hdl.parts.pipeline import choose, state
+from hdl.parts.mac import shift_and_add
+from hdl.parts.pipeline import choose, leading_one, pick, state, tree_clocks
+from hdl.parts.stage import Pipeline
 
 LENGTH_BITS = (MOST_BITS_PER_LATENT - 1).bit_length()
 
@@ -77,7 +78,8 @@ def narrow_span(p: Pipeline, clear: Value) -> None:
     p.clock(old_span=span, doubled=~narrowed[-1])
     p.put(span=span)
 
-    p.multiply("from_top", p.from_top, p.old_span[PROBABILITY_BITS:])
+    scale = p.old_span[PROBABILITY_BITS:]
+    p.wait(tree_clocks(len(scale), 2), from_top=shift_and_add(p.from_top, scale, m))
     p.clock(
         start=Mux(p.zero, 0, p.old_span - p.from_top)[:RANGE_BITS],
         length=(p.length + p.doubled)[:LENGTH_BITS],

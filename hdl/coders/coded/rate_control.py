@@ -7,12 +7,12 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.coding.entropy import MOST_BITS_PER_LATENT, STEP_BITS, STEPS_PER_OCTAVE, most_words
-from codec.packets.pilots import MAX_WORDS
+from codec.packets.pilots import MAX_WORDS, PILOT_RESERVE_SHIFT, PILOT_SHARE, PILOT_SHARE_SHIFT
 from codec.settings import MAX_BUDGET, MAX_STEP
 from codec.transmit.rate_control import CREDIT_LINES, OVERHEAD_WORDS, SETTLING_LINES, WORD_SHIFT
-from hdl.coders.coded.pipeline import leading_one, pick, shift_and_add
 from hdl.coders.coded.store import summary_layout
-from hdl.parts.pipeline import delay, less, parity_check, span, state
+from hdl.parts.mac import shift_and_add
+from hdl.parts.pipeline import delay, leading_one, less, parity_check, pick, span, state
 from hdl.plan import Plan
 
 CHOICE_CLOCKS = 16
@@ -67,7 +67,7 @@ class RateControl(wiring.Component):
 
         leeway_quarters = delay(m, 2 * settling + Mux(lines == self._lines, 2, 5))
         quarters = delay(m, 4 * lines + leeway_quarters)[: (4 * SETTLING_LINES - 1).bit_length()]
-        cap = self._data_words(m, credit + (shift_and_add(m, budget, quarters) >> 2))
+        cap = self._data_words(m, credit + (shift_and_add(budget, quarters, m) >> 2))
         aim = self._data_words(m, budget * self._lines + (credit >> 2))
 
         finest = _most(m, settings.finest_step, STEPS_PER_OCTAVE * _length(m, self.summary.large))
@@ -75,8 +75,8 @@ class RateControl(wiring.Component):
         size = delay(m, _log(m, self.bits) - 5 * 8)
         over_aim = delay(m, size - _log(m, aim))
         over_cap = delay(m, size - delay(m, _log(m, cap) - 1))
-        wish = Mux(first, delay(m, _times(over_aim, 5) >> 2), over_aim)
-        need = delay(m, (delay(m, _times(over_cap, 3)) + 1) >> 1)
+        wish = Mux(first, delay(m, shift_and_add(over_aim, 5) >> 2), over_aim)
+        need = delay(m, (delay(m, shift_and_add(over_cap, 3)) + 1) >> 1)
         step = delay(m, self.step + _most(m, delay(m, wish), need))
         step = _least(m, _most(m, step, finest), MAX_STEP)
         with m.If(self.try_step):
@@ -85,11 +85,12 @@ class RateControl(wiring.Component):
             m.d.sync += self.step.eq(step)
 
         words = _least(m, self.words, self.cap)  # An upset in the count must not run up a debt.
-        pilot_words = _least(m, delay(m, _times(words, 3) >> 6), MAX_WORDS)
+        share = delay(m, shift_and_add(words, PILOT_SHARE) >> PILOT_SHARE_SHIFT)
+        pilot_words = _least(m, share, MAX_WORDS)
         spent = delay(m, words + delay(m, Mux(settings.pilots, pilot_words, 0)))
         spent = delay(m, spent + self._fixed_words(m))
         credit = delay(
-            m, credit + delay(m, shift_and_add(m, budget, lines) - (spent << WORD_SHIFT))
+            m, credit + delay(m, shift_and_add(budget, lines, m) - (spent << WORD_SHIFT))
         )
         limit = delay(m, budget * CREDIT_LINES)
         credit = _least(m, _most(m, credit, delay(m, -limit)), limit)
@@ -109,7 +110,8 @@ class RateControl(wiring.Component):
 
     def _data_words(self, m: Module, allowance: Value) -> Value:
         words = delay(m, (delay(m, allowance) >> WORD_SHIFT) - self._fixed_words(m))
-        words = delay(m, words - delay(m, Mux(self.summary.settings.pilots, words >> 4, 0)))
+        reserve = delay(m, Mux(self.summary.settings.pilots, words >> PILOT_RESERVE_SHIFT, 0))
+        words = delay(m, words - reserve)
         most = delay(m, most_words(self.summary.count))
         return _least(m, _most(m, words, 1), most)[: self._words.width]
 
@@ -120,12 +122,6 @@ def _most(m: Module, a: Any, b: Any) -> Any:
 
 def _least(m: Module, a: Any, b: Any) -> Any:
     return delay(m, Mux(delay(m, less(a, b)), a, b))
-
-
-def _times(value: Value, factor: int) -> Any:
-    """Written as a sum, so that no tool spends a multiplier on it."""
-    terms = [value.shift_left(place) for place in range(factor.bit_length()) if factor >> place & 1]
-    return sum(terms[1:], terms[0])
 
 
 def _length(m: Module, value: Value) -> Any:

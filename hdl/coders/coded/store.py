@@ -9,11 +9,11 @@ from amaranth.lib.wiring import In, Out
 from codec.coding.entropy import QUANTISED_BITS
 from codec.geometry import LATENT_BITS
 from hdl.coder_specs import LEAST_ROW_CLOCKS
-from hdl.coders.coded.pipeline import Pipeline
 from hdl.coders.coder import CODER_SETTINGS
 from hdl.layouts import latent_layout, stripe_layout
 from hdl.parts.pipeline import delay, parity_check, pulse, span, state
 from hdl.parts.ram import SpreadRam
+from hdl.parts.stage import Pipeline
 from hdl.plan import Plan
 
 READ_CLOCKS = 1 + SpreadRam.clocks
