@@ -1,8 +1,8 @@
 """Everything that can be asked of a fit."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal, get_args, get_origin
 
 from codec.errors import InputError, check_range
 from codec.geometry import MAX_COMPONENTS, MAX_LATENTS, Geometry, Kernel
@@ -80,17 +80,10 @@ class FitOptions:
                     f"{name} must be from {least * scale:g}{unit} to {most * scale:g}{unit}, "
                     f"got {value * scale:g}{unit}"
                 )
-        for name, allowed in {
-            "decoder": (None, "fast", "paper", "linear"),
-            "branches": ("both", "narrow", "wide"),
-            "recipe": ("rtcs", "paper"),
-            "start": (None, "closed-form", "random"),
-            "loss": (None, "psnr", "l1"),
-            "optimiser": (None, "muon", "adamw"),
-            "quantisation": ("aware", "post"),
-        }.items():
-            if getattr(self, name) not in allowed:
-                raise InputError(f"{name} must be one of {allowed}, got {getattr(self, name)!r}")
+        for field in fields(self):
+            value, allowed = getattr(self, field.name), CHOICES.get(field.name)
+            if allowed and value not in (*allowed, field.default):
+                raise InputError(f"{field.name} must be one of {allowed}, got {value!r}")
         if self.recipe == "paper" and (self.coded or self.decoder == "linear"):
             raise InputError("the paper's recipe has a fixed rate and a network; drop --recipe")
 
@@ -144,3 +137,12 @@ class FitOptions:
                 f"asks for {latents}; raise --components"
             )
         return replace(least, components=components, latents=latents)
+
+
+# The values of each option that is one of a few names.
+CHOICES = {
+    field.name: get_args(kind)
+    for field in fields(FitOptions)
+    for kind in (field.type, *get_args(field.type))
+    if get_origin(kind) is Literal
+}

@@ -41,7 +41,7 @@ class Recording:
         if apid is not None:
             check_range("apid", apid, 0, 0x7FE)
         self._library, self._apid, self._number = library, apid, scene
-        self._scanner, self._assembler = Scanner(), Assembler()
+        self.scanner, self.assembler = Scanner(), Assembler()
         self._head = b""
         self._unreadable: Counter[tuple[int, str]] = Counter()
         self._unreadable_stripes: Counter[tuple[int, str]] = Counter()
@@ -50,21 +50,8 @@ class Recording:
     def feed(self, chunk: bytes) -> list[tuple[Scene, int]]:
         """The stripes that this chunk completes, each as its scene and first line."""
         self._head += chunk[: HEAD_BYTES - len(self._head)]
-        packets = filter(self._admits, self._scanner.feed(chunk))
-        return list(filter(None, map(self._assembler.add, packets)))
-
-    @property
-    def size(self) -> int:
-        return self._scanner.bytes_read
-
-    @property
-    def other_bytes(self) -> int:
-        """Damaged packets, other instruments' packets, idle packets and noise."""
-        return self.size - self._scanner.bytes_in_packets
-
-    @property
-    def repeats(self) -> int:
-        return self._assembler.repeats
+        packets = filter(self._admits, self.scanner.feed(chunk))
+        return list(filter(None, map(self.assembler.add, packets)))
 
     @property
     def scenes(self) -> list[Scene]:
@@ -72,7 +59,7 @@ class Recording:
 
         A lone stripe whose APID and encoder no longer scene shares is a stray, and is left out.
         """
-        scenes = list(filter(self.has_model, self._assembler.scenes))
+        scenes = list(filter(self.has_model, self.assembler.scenes))
         sources = {source for scene in scenes if not scene.is_lone for source in _sources(scene)}
         return [scene for scene in scenes if not sources or sources & _sources(scene)]
 
@@ -88,7 +75,7 @@ class Recording:
             for key, count in self._unreadable.items()
             for apid, reason in [key]
         ]
-        for scene in self._assembler.scenes:
+        for scene in self.assembler.scenes:
             if scene.stripes and scene not in scenes:
                 stripes = list(scene.stripes.values())
                 reason = self._why_unknown(stripes[0].header.identity) or STRAY
@@ -117,7 +104,7 @@ class Recording:
             if others := list(self._ignored[kind])[: 4 * MOST_LISTED]:
                 yield f"{name} has no {kind} {wanted}; choose one of {', '.join(map(str, others))}"
         yield (
-            f"{name} holds no whole stripe in its {self.size} bytes; "
+            f"{name} holds no whole stripe in its {self.scanner.bytes_read} bytes; "
             "give a stream that `rtcs encode` or a core wrote"
         )
 

@@ -15,8 +15,9 @@ from codec.model.file import DEFAULT_MODEL, ModelSource, load_model
 from codec.output import PathLike
 from codec.packets import split_packets
 from codec.settings import Settings
+from codec.transmit.bit_true import encode_blocks
 from codec.transmit.budget import coded_settings
-from codec.transmit.compress import compress
+from codec.transmit.compress import Core, compress
 from hdl.config import Order
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def encode_cube(
     bps: float | None = None,
     step: float | None = None,
     advance: Callable[[int], object] | None = None,
+    core: Core = encode_blocks,
     **settings: Any,
 ) -> Iterator[bytes]:
     """Its packets, one by one. `settings` are the fields of `Settings`.
@@ -50,9 +52,11 @@ def encode_cube(
     A coded model spends `bps` bits a value (0.08 by default), or keeps a constant quality by
     quantising at `step` counts. Given both, it spends at most `bps`.
     """
-    opened, loaded = _open_scene(cube, nodata, wavelengths), load_model(model)
+    opened, loaded = open_cube(cube, nodata=nodata, wavelengths=wavelengths), load_model(model)
+    if note := position_note(opened):
+        warnings.warn(note, MapPositionWarning, stacklevel=2)
     chosen = coded_settings(Settings(**settings), loaded, opened.shape[1], bps, step, opened)
-    return compress(opened, loaded, chosen, advance=advance)
+    return compress(opened, loaded, chosen, core=core, advance=advance)
 
 
 def encode_lines(
@@ -82,28 +86,21 @@ def simulate(
     cube: CubeSource,
     model: ModelSource = DEFAULT_MODEL,
     *,
-    nodata: Nodata = None,
-    wavelengths: Wavelengths = None,
-    bps: float | None = None,
-    step: float | None = None,
     lanes: int | None = None,
     order: Order = "bip",
-    advance: Callable[[int], object] | None = None,
-    **settings: Any,
+    **options: Any,
 ) -> "Simulation":
-    """Run the emitted Verilog on a cube. Its `stream` is what `encode` gives, byte for byte."""
+    """Run the emitted Verilog on a cube. Its `stream` is what `encode` gives with these options."""
     from sim import scene
 
-    opened, loaded = _open_scene(cube, nodata, wavelengths), load_model(model)
-    width = opened.shape[1]
-    runs = []
+    opened, runs = open_cube(cube, nodata=options.get("nodata")), []
 
     def core(blocks: Iterable[np.ndarray], encoder: Encoder, chosen: Settings) -> Iterator[bytes]:
+        width = opened.shape[1]
         runs.append(scene.simulate(blocks, encoder, chosen, width=width, lanes=lanes, order=order))
         return split_packets(runs[0].stream)
 
-    chosen = coded_settings(Settings(**settings), loaded, width, bps, step, opened)
-    stream = b"".join(compress(opened, loaded, chosen, core=core, advance=advance))
+    stream = encode(opened, model, core=core, **options)
     return replace(runs[0], stream=stream)
 
 
@@ -112,10 +109,3 @@ def position_note(cube: Cube) -> str:
         f"the map position of {cube.name} ({cube.unread_position}) is not carried in the stream; "
         "keep that file to place the decoded cube"
     )
-
-
-def _open_scene(source: CubeSource, nodata: Nodata, wavelengths: Wavelengths) -> Cube:
-    cube = open_cube(source, nodata=nodata, wavelengths=wavelengths)
-    if note := position_note(cube):
-        warnings.warn(note, MapPositionWarning, stacklevel=3)
-    return cube

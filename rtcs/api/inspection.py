@@ -71,9 +71,9 @@ def info(source: PathLike, model: "Models" = None, **cube_options: Any) -> dict[
         library = Library(model)
         return {
             "kind": "stream",
-            "bytes": recording.size,
-            "other_bytes": recording.other_bytes,
-            "repeated_stripes": recording.repeats,
+            "bytes": recording.scanner.bytes_read,
+            "other_bytes": recording.scanner.bytes_read - recording.scanner.bytes_in_packets,
+            "repeated_stripes": recording.assembler.repeats,
             "scenes": [_describe_scene(scene, library) for scene in recording.scenes],
         }
     sizes = dict(zip(("lines", "samples", "bands"), cube.shape, strict=True))

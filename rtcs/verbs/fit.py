@@ -4,26 +4,34 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from quant.options import DEFAULT_STEPS, FitOptions
+from quant.options import CHOICES, DEFAULT_STEPS, FitOptions
 from rtcs.verbs.common import add_cube_options, band_list, cube_options, given
+
+EXPERIMENTS = {
+    "recipe": "paper: the paper's choice for each option not given (default: rtcs)",
+    "start": "random: keep a random encoder (default: closed-form)",
+    "branches": "the network's streams (default: both)",
+    "loss": "(default: psnr)",
+    "angle_weight": "of the angle in the loss (default: 10, or 0.1 with l1)",
+    "optimiser": "of the network (default: muon)",
+    "masked": "share of crops with dead bands (default: 0, or 0.2 in the paper's recipe)",
+    "noise_db": "train with noise this far below the latents (default: none)",
+    "quantisation": "post: round after training (default: aware)",
+    "minutes": "train for this long instead of --steps",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("cubes", nargs="+", metavar="CUBE")
-    add(
-        "-o",
-        "--output",
-        required=True,
-        metavar="MODEL",
-        help="an interrupted fit resumes from MODEL.checkpoint",
-    )
+    resumes = "an interrupted fit resumes from MODEL.checkpoint"
+    add("-o", "--output", required=True, metavar="MODEL", help=resumes)
     add("--rate", type=_rate, help="latents per input value, 0.25%% to 20%% (default: 1%%)")
     add("--coded", action="store_true", help="fit one entropy-coded model for 0.01 to 0.3 bps")
-    add("--kernel", choices=["factored", "dense"], help="(default: factored)")
+    add("--kernel", choices=CHOICES["kernel"], help="(default: factored)")
     add("--lines", type=int, choices=[1, 2, 4], help="in a stripe (default: 4)")
     add("--stride", type=int, choices=[2, 4], help="across track (default: 4)")
-    add("--decoder", choices=["fast", "paper", "linear"], help="(default: fast)")
+    add("--decoder", choices=CHOICES["decoder"], help="(default: fast)")
     add(
         "--steps",
         type=int,
@@ -42,39 +50,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seed", type=int, help="(default: 0)")
     add_cube_options(parser)
     add = parser.add_argument_group("experiments").add_argument
-    add(
-        "--recipe",
-        choices=["rtcs", "paper"],
-        help="paper: all of the paper's choices (default: rtcs)",
-    )
-    add(
-        "--start",
-        choices=["closed-form", "random"],
-        help="random: keep a random encoder (default: closed-form)",
-    )
-    add(
-        "--branches",
-        choices=["both", "narrow", "wide"],
-        help="the network's streams (default: both)",
-    )
-    add("--loss", choices=["psnr", "l1"], help="(default: psnr)")
-    add("--angle-weight", type=float, help="of the angle in the loss (default: 10, or 0.1 with l1)")
-    add("--optimiser", choices=["muon", "adamw"], help="of the network (default: muon)")
+    for name, text in EXPERIMENTS.items():
+        kind = str if name in CHOICES else float
+        add(f"--{name.replace('_', '-')}", type=kind, choices=CHOICES.get(name), help=text)
     add("--no-augment", dest="augment", action="store_false", help="only flip and turn the crops")
-    add(
-        "--masked",
-        type=float,
-        help="share of crops with dead bands (default: 0, or 0.2 in the paper's recipe)",
-    )
-    add(
-        "--noise-db", type=float, help="train with noise this far below the latents (default: none)"
-    )
-    add(
-        "--quantisation",
-        choices=["aware", "post"],
-        help="post: round after training (default: aware)",
-    )
-    add("--minutes", type=float, help="train for this long instead of --steps")
 
 
 def run(args: Namespace) -> dict[str, Any]:
