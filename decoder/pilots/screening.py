@@ -15,8 +15,8 @@ from codec.model.prior import Prior
 from codec.packets import Flag
 
 MISFIT_FACTOR = 4.0
-OUTLIER_FACTOR = 3.0
-DARK, BRIGHT = 0.25, 2.0  # Against the training scenes. Clouds lie above, and night below.
+OUTLIER_FACTOR = 6.0  # Under one drift, land shows over four times the misfit of water.
+DARK, BRIGHT = 0.25, 3.0  # Against the training scenes. Clouds lie above, and night below.
 LEAST_WITNESSES = 4
 CLIPPED_BANDS = 4
 LEAST_CLIPPED_COUNT = 250

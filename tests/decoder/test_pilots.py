@@ -5,6 +5,7 @@ import rtcs
 from codec.packets import Flag, make_packets, read_packet, split_packets
 from codec.packets.payload import split_payload
 from decoder.pilots.correction import Spectra, fit_correction
+from decoder.pilots.screening import screen
 from quant.data.statistics import cosines
 
 
@@ -31,6 +32,15 @@ def test_pilots_win_back_most_of_a_drift_and_report_it(long_scene, pines_coded):
     assert helped.psnr - harmed.psnr > (usual.psnr - harmed.psnr) / 2 > 2
     assert report.corrected and not report.estimate.model_fits
     assert report.estimate.rmse.low < helped.rmse < report.estimate.rmse.high
+
+
+def test_terrain_that_shows_a_drift_more_plainly_still_corrects_it(long_scene, pines_model):
+    cube = drifted(long_scene)
+    cube[:220] = 0.25 * cube[:220] + 0.75 * long_scene[:220]
+    (decoder,) = rtcs.open_stream(rtcs.encode(cube, pines_model), pines_model)
+    decoder.read()
+    pilots = list(decoder.reception.pilots(decoder.lines))
+    assert screen(pilots, pines_model.prior).typical == pilots
 
 
 @pytest.mark.parametrize("coded", [False, True])
