@@ -88,19 +88,15 @@ class Datapath:
         ]
 
     def _join_input(self, m: Module) -> None:
-        intake, framer, allocator, descriptors = (
-            self.intake,
-            self.framer,
-            self.allocator,
-            self.descriptors,
-        )
-        repair, notes, pilots = self.repair, self.notes, self.pilots
+        intake, framer, allocator = self.intake, self.framer, self.allocator
+        descriptors, repair, notes, pilots = self.descriptors, self.repair, self.notes, self.pilots
         _join(m, intake.o, framer.i)
         _join(m, framer.o, allocator.i)
         _join(m, allocator.o, self.lookahead.i)
         _join(m, allocator.opening, descriptors.opening)
         _join(m, allocator.closing, descriptors.closing)
-        _join(m, self.lookahead.o, repair.i, notes.i, pilots.i, self.spectral.i)
+        _join(m, self.lookahead.o, repair.i)
+        _join(m, repair.o, notes.i, pilots.i, self.spectral.i)
         _join(m, notes.findings, descriptors.findings)
         m.d.comb += [
             framer.stripe.eq(allocator.stripe),
@@ -108,8 +104,6 @@ class Datapath:
             allocator.next_slot.eq(descriptors.next_slot),
             repair.ring_address.eq(intake.ring_address),
             repair.ring_data.eq(intake.ring_data),
-            *(stage.values.eq(repair.values) for stage in (notes, pilots, self.spectral)),
-            notes.replaced.eq(repair.replaced),
             pilots.places.eq(allocator.pilot_places),
         ]
 
@@ -137,21 +131,15 @@ class Datapath:
         _join(m, coder.o, payload.i)
         _join(m, payload.data, descriptors.data)
         wiring.connect(m, packetiser.payload, payload.port)
-        slot = delay(m, descriptors.oldest_slot)
+        wiring.connect(m, payload.pilots, pilots.port)
         m.d.comb += [
             payload.coded_slot.eq(coder.slot),
             payload.end.eq(coder.end),
             payload.truncated.eq(coder.truncated),
-            payload.slot.eq(slot),
+            payload.slot.eq(delay(m, descriptors.oldest_slot)),
             payload.descriptor.eq(descriptors.oldest),
             notes.note_address.eq(payload.note_address),
             payload.note.eq(notes.note),
-            pilots.begin.eq(payload.pilot_begin),
-            pilots.slot.eq(slot),
-            pilots.word_index.eq(payload.pilot_index),
-            payload.pilot_busy.eq(pilots.busy),
-            payload.pilot_made.eq(pilots.made),
-            payload.pilot_word.eq(pilots.word),
             packetiser.descriptor.eq(descriptors.oldest),
             packetiser.complete.eq(descriptors.complete),
             descriptors.release.eq(packetiser.release),

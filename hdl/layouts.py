@@ -10,11 +10,12 @@ from codec.geometry import LATENT_BITS
 from codec.packets.payload import most_notes
 from codec.packets.space_packet import LINE_COUNTS, TIME_COUNTS
 from codec.settings import SCENES
-from hdl.parts.pipeline import span
-from hdl.plan import Plan
+from hdl.parts.pipeline import span, struct
+from hdl.plan import FRAMING_CLOCKS, LOOKAHEAD_CLOCKS, REPAIR_CLOCKS, Plan
 
+INTAKE_BEATS = 20  # The most that wait in the intake.
 # Beats that can be between the input port and their last read, besides their neighbours.
-_BEATS_UNDER_WAY = 40
+_BEATS_UNDER_WAY = INTAKE_BEATS + FRAMING_CLOCKS + LOOKAHEAD_CLOCKS + REPAIR_CLOCKS
 
 
 def flow(shape: Any) -> stream.Signature:
@@ -42,38 +43,30 @@ def line_layout(plan: Plan) -> data.StructLayout:
     A line that `carries` brings out the sums of the stripe before, as it starts its own. One that
     `opens_scene` has no whole line of its scene before it.
     """
-    return data.StructLayout(
-        {
-            "number": span(plan.geometry.lines),
-            "final": 1,
-            "blank": 1,
-            "opens_scene": 1,
-            "slot": span(plan.slots),
-            "bank": 1,
-        }
-        | dict.fromkeys(("carries", "carried_bank") * plan.hands_over, 1)
-    )
+    flags = ["final", "blank", "opens_scene", "bank"]
+    flags += ["carries", "carried_bank"] * plan.hands_over
+    return struct(*flags, number=span(plan.geometry.lines), slot=span(plan.slots))
 
 
 def place_layout(plan: Plan) -> data.StructLayout:
     """Where a beat is: its `address` in the ring, and which `beat` it is of which `group`."""
-    width = plan.config.width
-    return data.StructLayout(
-        {
-            "address": span(ring_beats(plan)),
-            "group": span(plan.line_shape(width)[0]),
-            "beat": span(plan.group_beats(width)),
-            "first_group": 1,
-            "last_group": 1,
-            "first_beat": 1,
-            "last_beat": 1,
-            "last_lane": span(plan.config.lanes),
-        }
+    return struct(
+        *("first_group", "last_group", "first_beat", "last_beat"),
+        address=span(ring_beats(plan)),
+        group=span(plan.line_shape(plan.config.width)[0]),
+        beat=span(plan.group_beats(plan.config.width)),
+        last_lane=span(plan.config.lanes),
     )
 
 
 def tag_layout(plan: Plan) -> data.StructLayout:
-    return data.StructLayout({"place": place_layout(plan), "line": line_layout(plan)})
+    return struct(place=place_layout(plan), line=line_layout(plan))
+
+
+def repaired_layout(plan: Plan) -> data.StructLayout:
+    """A beat's values with their tag. `replaced` has a bit for each lane that was repaired."""
+    values = data.ArrayLayout(count_shape(plan), plan.config.lanes)
+    return struct(**tag_layout(plan).members, values=values, replaced=plan.config.lanes)
 
 
 def used_lanes(plan: Plan, place: Any) -> Value:
@@ -83,65 +76,33 @@ def used_lanes(plan: Plan, place: Any) -> Value:
     return Cat(~place.last_beat | (last >= lane) for lane in range(lanes))
 
 
-def channel_marks(plan: Plan) -> data.StructLayout:
-    """Which of a pixel's channels go to the spatial stage in this clock."""
-    return data.StructLayout(
-        {
-            "index": span(plan.band_beats if plan.dense else plan.geometry.components),
-            "last_index": 1,
-            "first_pixel": 1,
-            "last_pixel": 1,
-            "line": line_layout(plan),
-        }
-    )
-
-
 def latent_layout(plan: Plan) -> data.StructLayout:
-    return data.StructLayout(
-        {
-            "value": signed(LATENT_BITS),
-            "index": span(plan.geometry.latents),
-            "first_position": 1,
-            "first": 1,
-            "last": 1,
-            "bank": 1,
-            "slot": span(plan.slots),
-        }
-    )
+    flags, index = ("first_position", "first", "last", "bank"), span(plan.geometry.latents)
+    return struct(*flags, value=signed(LATENT_BITS), index=index, slot=span(plan.slots))
 
 
 def stripe_layout(plan: Plan) -> data.StructLayout:
-    lines = plan.geometry.lines
-    return data.StructLayout(
-        {
-            "lines": span(lines + 1),
-            "note_words": span(most_notes(plan.geometry) + 1),
-            "scene": 8,
-        }
-    )
+    lines, notes = plan.geometry.lines, most_notes(plan.geometry)
+    return struct(lines=span(lines + 1), note_words=span(notes + 1), scene=span(SCENES))
 
 
 def descriptor_layout(plan: Plan) -> data.StructLayout:
     """Each part is written by another stage. An `empty` stripe has neither findings nor data."""
-    lines = plan.geometry.lines
-    parts: dict[str, dict[str, Any]] = {
-        "opening": {
-            "time": span(TIME_COUNTS),
-            "line": span(LINE_COUNTS),
-            "scene": span(SCENES),
-            "serial": span(SCENES),  # Software can repeat a scene's number, but not this.
-            "last_pixel": span(plan.config.width),
-            "bank": 1,
-            "dropped": 1,
-        },
-        "closing": {"last_line": span(lines), "last": 1, "framing": 1, "empty": 1, "has_pilot": 1},
-        "findings": {"notes": span(most_notes(plan.geometry) + 1), "saturated": 1, "repaired": 1},
-        "data": {"words": span(plan.data_words + 1), "truncated": 1},
-    }
-    return data.StructLayout({name: data.StructLayout(part) for name, part in parts.items()})
+    line = span(plan.geometry.lines)
+    return struct(
+        opening=struct(
+            *("bank", "dropped"),
+            time=span(TIME_COUNTS),
+            line=span(LINE_COUNTS),
+            scene=span(SCENES),
+            serial=span(SCENES),  # Software can repeat a scene's number, but not this.
+            last_pixel=span(plan.config.width),
+        ),
+        closing=struct("last", "framing", "empty", "has_pilot", last_line=line),
+        findings=struct("saturated", "repaired", notes=span(most_notes(plan.geometry) + 1)),
+        data=struct("truncated", words=span(plan.data_words + 1)),
+    )
 
 
 def part_flow(plan: Plan, part: str) -> Any:
-    return flow(
-        data.StructLayout({"slot": span(plan.slots), "part": descriptor_layout(plan)[part].shape})
-    )
+    return flow(struct(slot=span(plan.slots), part=descriptor_layout(plan)[part].shape))

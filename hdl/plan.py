@@ -8,12 +8,10 @@ from codec.errors import InputError
 from codec.geometry import TAPS, Geometry
 from codec.settings import Settings
 from hdl.coder_specs import POSITION_CLOCKS, CoderSpec, choose_coder
-from hdl.config import CoreConfig
+from hdl.config import MAX_LANES, CoreConfig
 
 # A running sum is read again this many clocks after it was last read, at the earliest.
 SUM_LOOP_CLOCKS = 6
-# No beat takes longer from the framer to the window memory.
-FRONT_CLOCKS = 40
 # Each band of a pilot waits for what the one before it kept.
 PILOT_BAND_CLOCKS = 7
 # Pipelines and packet overheads between a stripe's last beat and its slot's release.
@@ -22,6 +20,14 @@ _TAIL_CLOCKS = 200
 BACKLOG_BEATS = 500
 SCENE_CLOCKS = 64
 MOST_ENGINES = {"factored": 4, "dense": 16}
+
+# The latencies of the stages before the window memory.
+FRAMING_CLOCKS = 5  # From `pause` through the framer and the slot allocator.
+LOOKAHEAD_CLOCKS = 3
+REPAIR_CLOCKS = 8
+SPECTRAL_CLOCKS = 13  # In BIP, to a pixel's first component, besides the adder tree.
+_ADDER_CLOCKS = (MAX_LANES - 1).bit_length()
+FRONT_CLOCKS = FRAMING_CLOCKS + LOOKAHEAD_CLOCKS + REPAIR_CLOCKS + SPECTRAL_CLOCKS + _ADDER_CLOCKS
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -98,6 +104,11 @@ class Plan:
     def beat_clocks(self) -> int:
         """Components go on one to a clock, which slows a pixel that has fewer beats than that."""
         return 1 if self.dense or self.bil else ceil_div(self.geometry.components, self.band_beats)
+
+    @property
+    def channel_clocks(self) -> int:
+        """How many clocks one pixel's channels take to enter the window memory."""
+        return self.band_beats if self.dense else self.geometry.components
 
     @property
     def window_lanes(self) -> int:

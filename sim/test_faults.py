@@ -50,7 +50,7 @@ def test_ties_round_up_in_both_layers(sound):
 
 def test_a_filter_that_matches_no_test_fails(sound):
     with pytest.raises(BenchFailed, match=r"^no test matches 'no_such_test'$"):
-        sound.run("capture", "equals_twin|no_such_test", **SCENE)
+        sound.run("capture", "equals_bit_true|no_such_test", **SCENE)
 
 
 def test_a_timeout_fails_but_is_no_catch(sound):
@@ -74,7 +74,7 @@ def test_one_wrong_weight(sound, tmp_path):
 )
 def test_ties_rounded_down(tmp_path, monkeypatch, stage):
     sound = stage.requantise
-    monkeypatch.setattr(stage, "requantise", lambda m, total, *rest: sound(m, total - 1, *rest))
+    monkeypatch.setattr(stage, "requantise", lambda p, total, *rest: sound(p, total - 1, *rest))
     assert_caught(Core(PLAN, tmp_path))
 
 

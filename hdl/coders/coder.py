@@ -1,24 +1,21 @@
 """The boundary of a coder: a stripe's latents in, its data words out."""
 
-from typing import Any
-
-from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from codec.settings import MAX_BUDGET, MAX_STEP
-from hdl.layouts import latent_layout, stripe_layout
-from hdl.parts.pipeline import span
+from hdl.layouts import flow, latent_layout, stripe_layout
+from hdl.parts.pipeline import span, struct
+from hdl.parts.stage import Stage
 from hdl.parts.table import Table
 from hdl.plan import Plan
 
 WORD_BITS = 32
-CODER_SETTINGS = data.StructLayout(
-    {"budget": span(MAX_BUDGET + 1), "finest_step": span(MAX_STEP + 1), "pilots": 1}
-)
+DATA_WORD = struct("first", word=WORD_BITS)
+CODER_SETTINGS = struct("pilots", budget=span(MAX_BUDGET + 1), finest_step=span(MAX_STEP + 1))
 
 
-class Coder(wiring.Component):
-    """What the fixed-rate coder and the coded mode's have in common. Neither side can stall.
+class Coder(Stage):
+    """What all coders have in common. Neither side can stall.
 
     `i` gives latents position by position, at most one a clock, with any gaps. A latent recurs no
     sooner than POSITION_CLOCKS. `index` is the latent's number in its position, and `first` and
@@ -42,17 +39,12 @@ class Coder(wiring.Component):
     tables: list[Table]
 
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        word = data.StructLayout({"word": WORD_BITS, "first": 1})
-        members: dict[str, Any] = {
-            "i": In(stream.Signature(latent_layout(plan), always_ready=True)),
-            "stripe": In(stripe_layout(plan)),
-            "settings": In(CODER_SETTINGS),
-            "room": Out(1),
-            "o": Out(stream.Signature(word, always_ready=True)),
-            "slot": Out(span(plan.slots)),
-            "end": Out(1),
-            "truncated": Out(1),
-            "upset": Out(1),
-        }
-        super().__init__(members)
+        super().__init__(
+            plan,
+            i=In(flow(latent_layout(plan))),
+            stripe=In(stripe_layout(plan)),
+            settings=In(CODER_SETTINGS),
+            o=Out(flow(DATA_WORD)),
+            slot=Out(span(plan.slots)),
+            **{name: Out(1) for name in ("room", "end", "truncated", "upset")},
+        )

@@ -3,16 +3,15 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hdl.layouts import descriptor_layout, part_flow
 from hdl.parts.pipeline import choose, delay, parity_check, pulse, span
-from hdl.parts.ram import Ram
+from hdl.parts.stage import Stage
 from hdl.plan import Plan
 
 
-class Descriptors(wiring.Component):
+class Descriptors(Stage):
     """Slots are opened, closed and released in turn.
 
     `oldest` is the descriptor of `oldest_slot`, and `other` that of `other_slot`, RAM_CLOCKS later.
@@ -21,35 +20,35 @@ class Descriptors(wiring.Component):
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
         layout, slot = descriptor_layout(plan), span(plan.slots)
         super().__init__(
-            {name: In(part_flow(plan, name)) for name, _ in layout}
-            | {"release": In(1), "other_slot": In(slot), "other": Out(layout)}
-            | {"next_slot": Out(slot), "oldest_slot": Out(slot), "oldest": Out(layout)}
-            | {name: Out(1) for name in ("room", "idle", "waiting", "complete", "inconsistent")}
+            plan,
+            **{name: In(part_flow(plan, name)) for name, _ in layout},
+            release=In(1),
+            next_slot=Out(slot),
+            oldest_slot=Out(slot),
+            oldest=Out(layout),
+            other_slot=In(slot),
+            other=Out(layout),
+            **{name: Out(1) for name in ("room", "idle", "waiting", "complete", "inconsistent")},
         )
 
     def _turn(self, m: Module, advance: Value, upsets: list[Value]) -> Signal:
-        turn = Signal(span(2 * self._plan.slots))
+        turn = Signal(span(2 * self.plan.slots))
         m.d.sync += turn.eq(turn + advance)
         upsets.append(parity_check(m, turn, advance))
         return turn
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan = self._plan
+        plan = self.plan
         readers = {"oldest": self.oldest_slot, "other": self.other_slot}
-        for name, field in descriptor_layout(plan):
+        for name, _ in descriptor_layout(plan):
             source = getattr(self, name)
+            write = source.p.slot, source.p.part, source.valid
             for reader, slot in readers.items():
-                ram = Ram(field.shape, plan.slots, plan.config.primitives)
-                m.submodules[f"{reader}_{name}"] = ram
-                m.d.comb += [
-                    *ram.write(source.p.slot, source.p.part, source.valid),
-                    ram.read_address.eq(slot),
-                    getattr(self, reader)[name].eq(ram.read_data),
-                ]
+                part = self.ram(m, f"{reader}_{name}", plan.slots, write, slot)
+                m.d.comb += getattr(self, reader)[name].eq(part)
 
         upsets: list[Value] = []
         opened = self._turn(m, self.opening.valid, upsets)

@@ -3,26 +3,25 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import data, wiring
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from codec.packets.payload import most_notes
 from hdl.config import LANE_BITS
-from hdl.layouts import flow, part_flow, tag_layout, used_lanes
-from hdl.parts.pipeline import delay, less, pulse, replica, select, span, state, tree_clocks
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.layouts import flow, part_flow, repaired_layout, used_lanes
+from hdl.parts.pipeline import delay, less, pulse, replicas, span, state, struct
+from hdl.parts.ram import RAM_CLOCKS
+from hdl.parts.stage import Pipeline, Stage
 from hdl.plan import Plan
-from hdl.transform.repair import REPAIR_CLOCKS, values_layout
 
 
 def note_layout(plan: Plan) -> data.StructLayout:
     band = span(plan.geometry.bands)
-    return data.StructLayout({"line": span(plan.geometry.lines), "first": band, "last": band})
+    return struct(line=span(plan.geometry.lines), first=band, last=band)
 
 
 def note_address_layout(plan: Plan) -> data.StructLayout:
-    notes = most_notes(plan.geometry)
-    return data.StructLayout({"slot": span(plan.slots), "index": span(notes)})
+    return struct(slot=span(plan.slots), index=span(most_notes(plan.geometry)))
 
 
 def walk_bands(m: Module, plan: Plan, *, rewind: Any, advance: Any) -> tuple[Any, Any, Any]:
@@ -37,7 +36,7 @@ def walk_bands(m: Module, plan: Plan, *, rewind: Any, advance: Any) -> tuple[Any
     return beat, lane, (beat == last_beat) & (lane == last_lane)
 
 
-class Notes(wiring.Component):
+class Notes(Stage):
     """Marks the live bands of a line, then scans them at one a clock while the next line arrives.
 
     `scanning` has a bit for each slot whose findings are still to be brought up to date. `note`
@@ -45,70 +44,56 @@ class Notes(wiring.Component):
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
         super().__init__(
-            {
-                "i": In(flow(tag_layout(plan))),
-                "values": In(values_layout(plan)),
-                "replaced": In(plan.config.lanes),
-                "saturation": In(LANE_BITS),
-                "findings": Out(part_flow(plan, "findings")),
-                "scanning": Out(plan.slots),
-                "note_address": In(note_address_layout(plan)),
-                "note": Out(note_layout(plan)),
-            }
+            plan,
+            i=In(flow(repaired_layout(plan))),
+            saturation=In(LANE_BITS),
+            findings=Out(part_flow(plan, "findings")),
+            scanning=Out(plan.slots),
+            note_address=In(note_address_layout(plan)),
+            note=Out(note_layout(plan)),
         )
 
-    def _scan(self, m: Module, start: Any, tag: Any, valid: Any, live: Any) -> tuple[Any, Any]:
+    def _inspect(self, m: Module) -> Pipeline:
+        """Names each beat's `live` lanes, and the flags that it `raises`."""
+        p = Pipeline(m, self.i.p, valid=self.i.valid & ~self.i.p.line.blank)
+        limits = replicas(m, self.saturation, len(p.values), 2)
+        high, live = ~Cat(map(less, p.values, limits)), Cat(value != 0 for value in p.values)
+        p.clock(high=high, live=live, used=used_lanes(self.plan, p.place))
+        p.clock(raises=Cat((p.high & p.used).any(), p.replaced.any()), live=p.live & p.used)
+        return p
+
+    def _scan(self, p: Pipeline, start: Any) -> tuple[Any, Any]:
         """After `start`, for each band in turn, a pulse and whether it was dead."""
-        plan, place = self._plan, tag.place
+        m, plan, place = p.m, self.plan, p.place
         side = state(1)  # One line is marked while the one before it is scanned.
         busy = Signal()
         beat, lane, last = walk_bands(m, plan, rewind=~busy, advance=busy)
         m.d.sync += [busy.eq(start | busy & ~last), side.eq(side ^ start)]
-        row, first = (
-            (place.group, place.first_beat) if plan.bil else (place.beat, place.first_group)
-        )
-        read_address = delay(m, Cat(~side, beat))
-        columns = []
-        for column, alive in enumerate([live.any()] if plan.bil else live):
-            ram = Ram(1, 2 * plan.band_beats, plan.config.primitives)
-            m.submodules[f"live_{column}"] = ram
-            m.d.comb += [
-                *ram.write(
-                    delay(m, Cat(side, row)), delay(m, alive), pulse(m, valid & (alive | first))
-                ),
-                ram.read_address.eq(read_address),
-            ]
-            columns.append(ram.read_data)
-        alive = select(m, delay(m, lane, 1 + RAM_CLOCKS), columns)
-        scanned = pulse(m, busy, 1 + RAM_CLOCKS + tree_clocks(len(columns), 4))
-        return pulse(m, scanned), pulse(m, scanned & ~alive)
+        row = place.group if plan.bil else place.beat
+        first = place.first_beat if plan.bil else place.first_group
+        scan = Pipeline(m, valid=busy, lane=lane)
+        scan.clock(row=Cat(~side, beat))
+        row, columns = delay(m, Cat(side, row)), []
+        for column, alive in enumerate([p.live.any()] if plan.bil else p.live):
+            write = row, delay(m, alive), pulse(m, p.valid & (alive | first))
+            columns.append(self.ram(m, f"live_{column}", 2 * plan.band_beats, write, scan.row))
+        scan.wait(RAM_CLOCKS)
+        alive = scan.select(scan.lane, columns)
+        scan.clock(dead_valid=scan.valid & ~alive)
+        return scan.valid, scan.dead_valid
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan = self._plan
-        early = delay(m, self.i.p, REPAIR_CLOCKS - 1)
-        used = delay(m, used_lanes(plan, early.place))
-        high, live = state(len(used)), state(len(used))
-        for lane, value in enumerate(self.values):
-            if lane % 2 == 0:
-                saturation = replica(m, self.saturation)
-            m.d.sync += [
-                high[lane].eq(~less(value, saturation)),
-                live[lane].eq((value != 0) & used[lane]),
-            ]
-        seen = delay(m, Cat((high & delay(m, used)).any(), delay(m, self.replaced).any()))
-        tag, live = delay(m, early, 3), delay(m, live)
-        valid = pulse(m, self.i.valid & ~self.i.p.line.blank, REPAIR_CLOCKS + 2)
-        starts = tag.place.first_group & tag.place.first_beat & (tag.line.number == 0)
-        ends = valid & tag.place.last_group & tag.place.last_beat
+        plan, p = self.plan, self._inspect(m)
+        starts = p.place.first_group & p.place.first_beat & (p.line.number == 0)
+        ends = p.valid & p.place.last_group & p.place.last_beat
         flags = state(2)
-        with m.If(valid):
-            m.d.sync += flags.eq(Mux(starts, 0, flags) | seen)
-        scanned, dead = self._scan(m, ends, tag, valid, live)
+        with m.If(p.valid):
+            m.d.sync += flags.eq(Mux(starts, 0, flags) | p.raises)
+        scanned, dead = self._scan(p, ends)
 
-        found, line = state(self.findings.p.shape()), state(tag.line.number.shape())
+        found, line = state(self.findings.p.shape()), state(p.line.number.shape())
         note, band = state(note_layout(plan)), state(span(plan.geometry.bands))
         was_dead, launched = pulse(m, dead), pulse(m, ends)
         noted = pulse(m, was_dead & ~dead)
@@ -121,7 +106,7 @@ class Notes(wiring.Component):
         with m.If(noted):
             m.d.sync += found.part.notes.eq(found.part.notes + 1)
         with m.If(ends):
-            m.d.sync += [found.slot.eq(tag.line.slot), line.eq(tag.line.number)]
+            m.d.sync += [found.slot.eq(p.line.slot), line.eq(p.line.number)]
         with m.If(launched):
             m.d.sync += [
                 Cat(found.part.saturated, found.part.repaired).eq(flags),
@@ -134,13 +119,8 @@ class Notes(wiring.Component):
         finished = pulse(m, pulse(m, scanned) & ~scanned, 2)
         with m.If(launched | finished):
             m.d.sync += self.scanning.eq(launched << found.slot)
-        notes = Ram(note.shape(), 1 << self.note_address.shape().size, plan.config.primitives)
-        m.submodules.notes = notes
-        m.d.comb += [
-            *notes.write(Cat(found.slot, found.part.notes), note, noted),
-            notes.read_address.eq(self.note_address),
-            self.note.eq(notes.read_data),
-            self.findings.p.eq(found),
-            self.findings.valid.eq(finished),
-        ]
+        rows, address = 1 << self.note_address.shape().size, self.note_address
+        write = Cat(found.slot, found.part.notes), note, noted
+        m.d.comb += self.note.eq(self.ram(m, "notes", rows, write, address))
+        m.d.comb += [self.findings.p.eq(found), self.findings.valid.eq(finished)]
         return m

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
-from amaranth.lib import data, wiring
+from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib.wiring import In, Out
 
 from codec.coding.bits import WORD_BYTES
@@ -21,45 +20,44 @@ from hdl.coders.coder import WORD_BITS
 from hdl.layouts import descriptor_layout, flow
 from hdl.output.payload import PAYLOAD_CLOCKS, SIZE_CLOCKS, payload_ports
 from hdl.parts.crc import CRC_CLOCKS, crc32
-from hdl.parts.pipeline import busy_for, delay, less, pulse, span, state
+from hdl.parts.pipeline import busy_for, delay, less, pick, pulse, span, state, struct
+from hdl.parts.stage import Pipeline, Stage
 from hdl.parts.table import TABLE_CLOCKS, Table
 from hdl.plan import Plan
 
-OUTPUT_WORD = data.StructLayout({"data": WORD_BITS, "last": 1, "ends_scene": 1})
-PACKET_SETTINGS = data.StructLayout(
-    {"apid": 11, "packet_bytes": span(MAX_PACKET_BYTES + 1), "pilots": 1, "upset": 1}
-)
-# From `full` to the last word that was already under way.
-PACKETISER_CLOCKS = 3 + PAYLOAD_CLOCKS + CRC_CLOCKS
+OUTPUT_WORD = struct("last", "ends_scene", data=WORD_BITS)
+PACKET_SETTINGS = struct("pilots", "upset", apid=11, packet_bytes=span(MAX_PACKET_BYTES + 1))
+_WORD_CLOCKS = PAYLOAD_CLOCKS + 1 + CRC_CLOCKS
+# Words may come in this many clocks, from the first in which `full` is high.
+PACKETISER_CLOCKS = 2 + _WORD_CLOCKS
 _HEADER_WORDS = HEADER.size // WORD_BYTES
 _SETTLE_CLOCKS = max(SIZE_CLOCKS, TABLE_CLOCKS, PAYLOAD_CLOCKS) + 1
 
 
-class Packetiser(wiring.Component):
+class Packetiser(Stage):
     """Starts only on a `complete` stripe, so a packet never waits for the input.
 
     Settings are taken once for each stripe. No stripe starts while `halt` is high.
     """
 
+    latency = _WORD_CLOCKS
+
     def __init__(self, plan: Plan) -> None:
         self.tables = [Table(plan, "identity")]
         super().__init__(
-            {
-                "descriptor": In(descriptor_layout(plan)),
-                "payload": Out(payload_ports(plan)),
-                "settings": In(PACKET_SETTINGS),
-                "sequence": In(span(SEQUENCE_COUNTS)),
-                "o": Out(flow(OUTPUT_WORD)),
-            }
-            | {name: In(1) for name in ("complete", "full", "halt")}
-            | {name: Out(1) for name in ("release", "sent", "idle")}
+            plan,
+            descriptor=In(descriptor_layout(plan)),
+            payload=Out(payload_ports(plan)),
+            settings=In(PACKET_SETTINGS),
+            sequence=In(span(SEQUENCE_COUNTS)),
+            o=Out(flow(OUTPUT_WORD)),
+            **{name: In(1) for name in ("complete", "full", "halt")},
+            **{name: Out(1) for name in ("release", "sent", "idle")},
         )
 
     def _header(self, settings: Any, size: Value, segment: Value) -> list[Value]:
-        descriptor, (opening, closing) = (
-            self.descriptor,
-            (self.descriptor.opening, self.descriptor.closing),
-        )
+        descriptor = self.descriptor
+        opening, closing = descriptor.opening, descriptor.closing
         filled = ~closing.empty
         raised = {
             Flag.LAST: closing.last,
@@ -84,22 +82,18 @@ class Packetiser(wiring.Component):
 
     def _emit(self, m: Module, header: list[Value], part: Any, goes: Value, final: Value) -> None:
         """`part` has a bit for each header word, one for the payload, and one for the CRC."""
-        issued = delay(m, Mux(goes, part, 0), PAYLOAD_CLOCKS - 1, reset=True)
-        heading = Const(0, WORD_BITS)
-        for index, word in enumerate(header):
-            heading |= Mux(issued[index], delay(m, word)[:WORD_BITS], 0)
-        word = delay(m, heading) | Mux(delay(m, issued[-2]), self.payload.word, 0)
-        swapped = delay(m, Cat(word.word_select(at, 8) for at in reversed(range(WORD_BYTES))))
-        counted, ends = pulse(m, issued[:-1].any(), 2), pulse(m, issued[-1], 2)
-        crc = crc32(m, swapped, valid=counted, clear=ends | self.idle)
-        # The CRC of the words before it is ready a clock sooner than its own would be.
-        last = pulse(m, ends, CRC_CLOCKS - 1)
-        m.d.sync += self.o.valid.eq(pulse(m, counted, CRC_CLOCKS - 1) | last)
-        m.d.comb += [
-            self.o.p.data.eq(delay(m, Mux(last, crc, delay(m, swapped, CRC_CLOCKS - 1)))),
-            self.o.p.last.eq(delay(m, last)),
-            self.o.p.ends_scene.eq(delay(m, last & final & self.descriptor.closing.last)),
-        ]
+        p = Pipeline(m, part_valid=Mux(goes, part, 0))
+        p.wait(PAYLOAD_CLOCKS)
+        words = [delay(m, word)[:WORD_BITS] for word in header]
+        heading = delay(m, pick(p.branch(ahead=1).part_valid[:_HEADER_WORDS], words))
+        word = heading | Mux(p.part_valid[-2], self.payload.word, 0)
+        swapped = Cat(word.word_select(at, 8) for at in reversed(range(WORD_BYTES)))
+        p.clock(data=swapped, valid=p.part_valid[:-1].any(), end_valid=p.part_valid[-1])
+        crc = crc32(m, p.data, valid=p.valid, clear=p.end_valid | self.idle)
+        p.wait(CRC_CLOCKS - 1)  # The CRC is that of the word before, so it comes a clock sooner.
+        last, ends_scene = p.end_valid, p.end_valid & final & self.descriptor.closing.last
+        p.clock(data=Mux(last, crc, p.data), valid=p.valid | last, last=last, ends_scene=ends_scene)
+        self.give(p)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

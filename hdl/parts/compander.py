@@ -1,14 +1,10 @@
 """codec.coding.compander.compand as a pipeline, for the fixed-rate coder and the pilots."""
 
-from typing import Any
-
-from amaranth.hdl import Cat, Const, Module, Mux, Value
+from amaranth.hdl import Cat, Const, Mux, Value
 
 from codec.coding.compander import EXPONENT_BITS
-from hdl.parts.pipeline import delay, span, state
-
-COMPAND_CLOCKS = 5
-FORMAT_CLOCKS = 2  # The format is needed this long after the change.
+from hdl.parts.pipeline import span
+from hdl.parts.stage import Pipeline
 
 
 def bit_length(value: Value) -> Value:
@@ -24,36 +20,27 @@ def bit_length(value: Value) -> Value:
     return top_bit(Cat(Const(1, 1), value))
 
 
-def compand(
-    m: Module, change: Value, mantissa: Value, floor: Value, most_mantissa: int
-) -> tuple[Any, Any]:
-    """The code, in the top bits of room for the longest, and the part of the change that it keeps.
+def compand(p: Pipeline, most_mantissa: int) -> None:
+    """`change` -> its `code`, in the top bits of room for the longest, and the part that is `kept`.
 
-    `floor` is the mantissa plus the least exponent. Both results take COMPAND_CLOCKS.
+    `mantissa` and `floor`, the mantissa plus the least exponent, may come two clocks later.
     """
-    negative = delay(m, change[-1])
-    magnitude = delay(m, change[:-1] ^ change[-1].replicate(len(change) - 1))
-    length = delay(m, bit_length(magnitude))
-
+    sign, bits = p.change[-1], len(p.change) - 1
+    p.clock(negative=sign, magnitude=p.change[:-1] ^ sign.replicate(bits))
+    p.clock(length=bit_length(p.magnitude))
     # The mantissa is the bits just below `point`, which is the leading one unless that is too low.
-    octave, point = state(EXPONENT_BITS), state(span(len(magnitude) + 1))
-    normal = length > floor
-    m.d.sync += [
-        octave.eq(Mux(normal, length - floor, 0)),
-        point.eq(Mux(normal, length - 1, floor)),
-    ]
-    mantissa, magnitude = delay(m, mantissa), delay(m, magnitude, 2)
-
-    coarse = delay(
-        m, (magnitude.shift_left(most_mantissa) >> point[2:].shift_left(2))[: most_mantissa + 3]
+    normal = p.length > p.floor
+    p.clock(
+        octave=Mux(normal, p.length - p.floor, 0)[:EXPONENT_BITS],
+        point=Mux(normal, p.length - 1, p.floor)[: span(bits + 1).width],
     )
-    exponent = delay(m, (point - mantissa)[: len(point)])
-    sent = delay(m, Cat(mantissa >= most_mantissa - bit for bit in range(most_mantissa)))
-    magnitude, negative = delay(m, magnitude), delay(m, negative, 3)
-
-    fraction = (coarse >> delay(m, point[:2]))[:most_mantissa] & sent
-    code = delay(m, Cat(fraction, delay(m, octave), negative))
+    coarse = p.magnitude.shift_left(most_mantissa) >> p.point[2:].shift_left(2)
+    p.clock(
+        coarse=coarse[: most_mantissa + 3],
+        exponent=(p.point - p.mantissa)[: len(p.point)],
+        sent=Cat(p.mantissa >= most_mantissa - bit for bit in range(most_mantissa)),
+    )
+    fraction = (p.coarse >> p.point[:2])[:most_mantissa] & p.sent
     # A shift, since comparing each place with the exponent would take a carry chain.
-    kept = (magnitude & Const(-1, len(magnitude)) << exponent)[: len(magnitude)]
-    kept ^= negative.replicate(len(kept))
-    return code, delay(m, Cat(kept, negative).as_signed())
+    kept = (p.magnitude & Const(-1, bits) << p.exponent)[:bits] ^ p.negative.replicate(bits)
+    p.clock(code=Cat(fraction, p.octave, p.negative), kept=Cat(kept, p.negative).as_signed())

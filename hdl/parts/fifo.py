@@ -25,7 +25,7 @@ class Queue(wiring.Component):
     """Holds at least `depth` entries before `full`.
 
     The writer may write in `slack` more clocks, counting the first in which `full` is high.
-    All its state follows from two pointers, so an upset cannot leave it out of step for good.
+    All its state follows from two pointers, so an upset cannot leave it wrong for good.
     """
 
     def __init__(self, shape: Any, *, slack: int, depth: int = 4) -> None:

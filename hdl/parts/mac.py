@@ -9,6 +9,7 @@ from hdl.config import Primitives
 from hdl.parts import ecp5
 from hdl.parts.pipeline import delay, state, tree, tree_clocks
 from hdl.parts.ram import Ram
+from hdl.parts.stage import Pipeline
 
 MULTIPLY_CLOCKS = 3
 WEIGHT_BITS = 8
@@ -81,50 +82,29 @@ def sums_lead(ram: type[Ram] = Ram) -> int:
 
 
 def running_sum(
-    m: Module,
-    shape: Shape,
-    terms: Sequence[Value],
-    *,
-    address: Value,
-    first: Value,
-    valid: Value,
-    depth: int,
-    primitives: Primitives,
-    name: str,
-    ram: type[Ram] = Ram,
-    earlier: Value | None = None,
-) -> list[Value]:
-    """Add each term to a sum of its own at `address` in RAM, and give the totals a clock later.
+    p: Pipeline, terms: Sequence[Value], rams: Sequence[Ram], row: Value, first: Value, adds: Value
+) -> None:
+    """Add each term to the sum in that `row` of its RAM, or replace the sum if it is the `first`.
 
-    With `earlier`, it gives the sums that the totals replace. The other arguments come
-    sums_lead(ram) clocks before the terms.
+    The pipeline starts sums_lead clocks before the terms. It moves on to their `totals`, with the
+    `old_totals` beside them.
     """
-    afresh = delay(m, first, ram.clocks)
-    write_address, write_enable = (delay(m, part, sums_lead(ram) + 1) for part in (address, valid))
-    totals = [state(shape) for _ in terms]
-    results = []
-    for index, (term, total) in enumerate(zip(terms, totals, strict=True)):
-        m.submodules[f"{name}_{index}"] = sums = ram(shape, depth, primitives)
-        m.d.comb += [*sums.write(write_address, total, write_enable), sums.read_address.eq(address)]
-        m.d.sync += total.eq(delay(m, Mux(afresh, 0, sums.read_data)) + term)
-        if earlier is None:
-            results.append(total)
-        else:
-            looks_back = delay(m, earlier, sums_lead(ram) + 1)
-            results.append(Mux(looks_back, delay(m, sums.read_data, 2), total))
-    return results
+    p.put(row=row, first=first, adds=adds)
+    p.wait(rams[0].clocks, old_totals=[ram.read_data for ram in rams])
+    p.clock(kept=[Mux(p.first, 0, old) for old in p.old_totals])
+    pairs = zip(p.kept, terms, strict=True)
+    p.clock(totals=[(kept + term)[: len(kept)].as_signed() for kept, term in pairs])
+    for index, (ram, total) in enumerate(zip(rams, p.totals, strict=True)):
+        p.m.submodules[f"sums_{index}"] = ram
+        p.m.d.comb += [*ram.write(p.row, total, p.adds), ram.read_address.eq(row)]
 
 
-REQUANTISE_CLOCKS = 4
-
-
-def requantise(m: Module, total: Value, shift: Value, bits: int) -> Any:
-    """total / 2**shift with ties rounded up, saturated at `bits`, REQUANTISE_CLOCKS later."""
-    coarse = delay(m, total.shift_left(1) >> shift[2:5].shift_left(2))
-    halves = delay(m, coarse >> delay(m, shift[:2]))
-    rounded = delay(m, (halves + 1).shift_right(1))
-    result = state(signed(bits))
-    excess = rounded[bits - 1 :]
-    top = (1 << (bits - 1)) - 1
-    m.d.sync += result.eq(Mux(excess.any() & ~excess.all(), Mux(rounded[-1], ~top, top), rounded))
-    return result
+def requantise(p: Pipeline, total: Value, shift: Value, bits: int) -> Any:
+    """Move on to total / 2**shift, with ties rounded up, saturated at `bits`."""
+    p.clock(halves=total.shift_left(1) >> shift[2:5].shift_left(2), fine_shift=shift[:2])
+    p.clock(halves=p.halves >> p.fine_shift)
+    p.clock(rounded=(p.halves + 1).shift_right(1))
+    excess, top = p.rounded[bits - 1 :], (1 << (bits - 1)) - 1
+    limited = Mux(excess.any() & ~excess.all(), Mux(p.rounded[-1], ~top, top), p.rounded)
+    p.clock(rounded=limited[:bits].as_signed())
+    return p.rounded

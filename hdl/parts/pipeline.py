@@ -7,6 +7,7 @@ from typing import Any
 
 from amaranth import tracer
 from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
+from amaranth.lib import data
 from amaranth.utils import ceil_log2
 
 
@@ -105,6 +106,17 @@ def less(a: Any, b: Any) -> Value:
 def span(count: int) -> Shape:
     """Holds 0 to count - 1, and is never empty."""
     return Shape(max(ceil_log2(count), 1))
+
+
+def struct(*flags: str, **fields: Any) -> data.StructLayout:
+    """A layout of these fields, and then a bit for each flag."""
+    return data.StructLayout(fields | dict.fromkeys(flags, 1))
+
+
+def count_up(index: Value, last: Value, count: int, restart: Any) -> list[Any]:
+    """Move `index` on, or back to zero. `last` is a register that says it is count - 1."""
+    ends = Mux(restart, count == 1, index >= count - 2)
+    return [index.eq(Mux(restart, 0, index + 1)), last.eq(ends)]
 
 
 def busy_for(m: Module, start: Any, clocks: int) -> Value:

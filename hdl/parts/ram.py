@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Shape, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
@@ -154,33 +154,3 @@ class SpreadRam(Ram):
             outputs = [select(m, delay(m, self.read_address[row_bits:], 1 + RAM_CLOCKS), outputs)]
         m.d.comb += self.read_data.eq(delay(m, outputs[0], spare))
         return m
-
-
-LANE_RAM_CLOCKS = 1 + RAM_CLOCKS
-LANES_TOGETHER = 4
-
-
-def lane_ram(
-    m: Module,
-    name: str,
-    shape: Shape,
-    depth: int,
-    primitives: Primitives,
-    write: tuple[Value, Sequence[Value], Value],
-    read_address: Value,
-) -> list[Value]:
-    """A RAM for a beat's lanes, which lie across the die: every few get their own control.
-
-    `write` is an address, the values a clock later, and an enable. A read takes LANE_RAM_CLOCKS.
-    """
-    address, values, enable = write
-    results: list[Value] = []
-    for first in range(0, len(values), LANES_TOGETHER):
-        own = values[first : first + LANES_TOGETHER]
-        ram = Ram(data.ArrayLayout(shape, len(own)), depth, primitives)
-        m.submodules[f"{name}_{first}"] = ram
-        own_enable = enable if isinstance(enable, Const) else replica(m, enable)
-        m.d.comb += ram.write(replica(m, address), Cat(own), own_enable)
-        m.d.comb += ram.read_address.eq(replica(m, read_address))
-        results += list(ram.read_data)
-    return results

@@ -3,10 +3,15 @@
 from copy import copy
 from typing import Any
 
-from amaranth.hdl import Const, Module, Signal
-from amaranth.lib import wiring
+from amaranth.hdl import Cat, Const, Module, Signal
+from amaranth.lib import data, wiring
 
+from hdl.parts.pipeline import choose, replica, select, tree_clocks
+from hdl.parts.ram import RAM_CLOCKS, Ram
 from hdl.plan import Plan
+
+LANE_RAM_CLOCKS = 1 + RAM_CLOCKS
+_LANES_TOGETHER = 4
 
 
 class Pipeline:
@@ -64,22 +69,51 @@ class Pipeline:
         other.depth -= ahead
         return other
 
-    def meet(self, *names: str) -> None:
-        """Move on until these values have come out of their branches."""
-        self.depth = max(self.depth, *(self._chains[name][0] for name in names))
+    def select(self, index: Any, options: list[Any]) -> Any:
+        """Move on to where options[index] comes out of a tree of multiplexers."""
+        self.wait(tree_clocks(len(options), 4))
+        return select(self.m, index, options)
+
+    def select_far(self, index: str, options: list[Any]) -> Any:
+        """The same for options across the die. The value named `index` must come a clock early."""
+        low, starts = getattr(self.branch(ahead=1), index)[:2], range(0, len(options), 4)
+        self.clock(near=[choose(replica(self.m, low), options[at : at + 4]) for at in starts])
+        high = replica(self.m, getattr(self, index))[2:]
+        self.wait(1)  # A whole clock goes on travel.
+        return self.select(high, self.near)
 
 
 class Stage(wiring.Component):
     """A block of the datapath. Where others rely on its timing, it declares a `latency`."""
 
-    latency: int
+    latency: int | None = None
 
     def __init__(self, plan: Plan, **ports: Any) -> None:
         self.plan = plan
         super().__init__(ports)
 
+    def ram(self, m: Module, name: str, rows: int, write: tuple[Any, ...], read: Any) -> Any:
+        """Row `read` of a new RAM, RAM_CLOCKS later. `write` is a row, its value and an enable."""
+        m.submodules[name] = ram = Ram(write[1].shape(), rows, self.plan.config.primitives)
+        m.d.comb += [*ram.write(*write), ram.read_address.eq(read)]
+        return ram.read_data
+
+    def lane_ram(self, m: Module, name: str, rows: int, write: tuple[Any, ...], read: Any) -> Any:
+        """The same for a list of lanes, which lie across the die: every few get their own control.
+
+        The values to write come a clock after their row and enable. A read takes LANE_RAM_CLOCKS.
+        """
+        (row, values, enable), results = write, list[Any]()
+        for first in range(0, len(values), _LANES_TOGETHER):
+            own = values[first : first + _LANES_TOGETHER]
+            word = data.ArrayLayout(own[0].shape(), len(own))(Cat(own))
+            own_enable = enable if isinstance(enable, Const) else replica(m, enable)
+            write = replica(m, row), word, own_enable
+            results.extend(self.ram(m, f"{name}_{first}", rows, write, replica(m, read)))
+        return results
+
     def check_latency(self, p: Pipeline) -> None:
-        if p.depth != self.latency:
+        if self.latency not in (None, p.depth):
             raise ValueError(f"{type(self).__name__} takes {p.depth} clocks, not {self.latency}")
 
     def give(self, p: Pipeline, **values: Any) -> None:

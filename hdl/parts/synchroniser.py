@@ -15,7 +15,7 @@ def synchronise(m: Module, value: Value, domain: str) -> Value:
 
 
 def released(m: Module, reset: Value, domain: str) -> Value:
-    """Falls as `reset` rises, and rises in step with the domain's clock."""
+    """Falls as `reset` rises, and rises on an edge of the domain's clock."""
     m.domains.releasing = releasing = ClockDomain(async_reset=True, local=True)
     m.d.comb += [releasing.clk.eq(ClockSignal(domain)), releasing.rst.eq(reset)]
     return synchronise(m, Value.cast(1), "releasing")

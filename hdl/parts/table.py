@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from hdl.parts.pipeline import any_of, delay, pulse, replica, select, span, state, tree_clocks
 from hdl.parts.ram import CELL_BITS, RAM_CLOCKS, Ram
+from hdl.parts.stage import Pipeline
 from hdl.plan import Plan, ceil_div
 from hdl.upload import table_bytes, table_tensors, tensor_bytes
 
@@ -54,6 +55,12 @@ class Table(wiring.Component):
 
     def read(self, row: Any, bank: Any, enable: Any) -> list[Any]:
         return [self.row.eq(row), self.bank.eq(bank), self.enable.eq(enable)]
+
+    def look_up(self, p: Pipeline, row: Any, bank: Any) -> None:
+        """Add the table to a pipeline, which moves on to the clock of that row's `values`."""
+        p.m.submodules[self.table_name.split("_")[-1]] = self
+        p.m.d.comb += self.read(row, bank, p.valid)
+        p.wait(TABLE_CLOCKS)
 
     def values(self, tensor: str) -> list[Value]:
         """That tensor's value in each entry of the row."""
@@ -122,11 +129,7 @@ class Table(wiring.Component):
         # Only an ordered write has good parity, so one that an upset sets off is found out.
         write = Cat(order.byte, order.byte.xor() ^ ~order.write, own_address)
         wide = self._columns > _GROUP_CELLS
-        write, strobe, column = (
-            delay(m, write, wide),
-            delay(m, order.write, wide),
-            delay(m, column, wide),
-        )
+        write, strobe, column = (delay(m, part, wide) for part in (write, order.write, column))
         group_bits = span(_GROUP_CELLS).width
 
         bytes_ = []
@@ -160,9 +163,11 @@ class Table(wiring.Component):
             ]
             bytes_.append(select(m, own_column, options))
 
-        odd = any_of(m, [delay(m, cell.xor()) for cell in self._cells])
-        checked = pulse(m, self.enable, TABLE_CLOCKS + 1 + tree_clocks(self._columns, 16))
-        m.d.sync += self.upset.eq(odd & checked)
+        p = Pipeline(m, valid=self.enable)
+        p.wait(TABLE_CLOCKS)
+        p.clock(odd=[cell.xor() for cell in self._cells])
+        p.wait(tree_clocks(self._columns, 16), odd=any_of(m, p.odd))
+        m.d.sync += self.upset.eq(p.odd & p.valid)
 
         wanted = Signal()
         m.d.sync += wanted.eq(order.fetch | wanted & self.enable)

@@ -3,14 +3,13 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Value
-from amaranth.lib import data
 
 from codec.geometry import MAX_BANDS, MAX_WIDTH
 from hdl.parts.mac import shift_and_add
-from hdl.parts.pipeline import delay, replica, span
+from hdl.parts.pipeline import delay, replica, span, struct
 from hdl.plan import Plan
 
-HOT_ELEMENT = data.StructLayout({"pixel": span(MAX_WIDTH), "band": span(MAX_BANDS), "enable": 1})
+HOT_ELEMENT = struct("enable", pixel=span(MAX_WIDTH), band=span(MAX_BANDS))
 LISTED_CLOCKS = 5
 _TOGETHER = 4  # Elements that share a copy of the beat's place.
 

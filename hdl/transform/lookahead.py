@@ -3,32 +3,32 @@
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal
-from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from hdl.layouts import flow, neighbour_beats, tag_layout
-from hdl.parts.pipeline import delay, pulse, span, state
-from hdl.parts.ram import RAM_CLOCKS, Ram
-from hdl.plan import Plan
+from hdl.parts.pipeline import span, state
+from hdl.parts.ram import RAM_CLOCKS
+from hdl.parts.stage import Pipeline, Stage
+from hdl.plan import LOOKAHEAD_CLOCKS, Plan
 
 
-class Lookahead(wiring.Component):
+class Lookahead(Stage):
     """The delay is one pixel (BIP) or one beat (BIL).
 
     The last of a line (BIP) or row (BIL) lets itself out, while the first of the next comes in.
     """
 
+    latency = LOOKAHEAD_CLOCKS
+
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        super().__init__({"i": In(flow(tag_layout(plan))), "o": Out(flow(tag_layout(plan)))})
+        super().__init__(plan, i=In(flow(tag_layout(plan))), o=Out(flow(tag_layout(plan))))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan, place = self._plan, self.i.p.place
+        plan, place = self.plan, self.i.p.place
         beats, interval = neighbour_beats(plan), plan.beat_clocks
         rows = 1 << ceil_log2(beats + 3)
-        m.submodules.tags = tags = Ram(tag_layout(plan), rows, plan.config.primitives)
         opens = place.first_beat if plan.bil else place.first_group
         closes = place.last_beat if plan.bil else place.last_beat & place.last_group
 
@@ -48,10 +48,8 @@ class Lookahead(wiring.Component):
                     wait.eq(interval - 1),
                     next_out.eq(written + (rows + 1 - beats)),
                 ]
-        m.d.comb += [
-            *tags.write(written, self.i.p, self.i.valid),
-            tags.read_address.eq(delay(m, Mux(flushing, next_out, written + (rows - beats)))),
-            self.o.valid.eq(pulse(m, self.i.valid & ~opens | lets_out, 1 + RAM_CLOCKS)),
-            self.o.p.eq(tags.read_data),
-        ]
+        p = Pipeline(m, valid=self.i.valid & ~opens | lets_out)
+        p.clock(row=Mux(flushing, next_out, written + (rows - beats)))
+        p.wait(RAM_CLOCKS, tag=self.ram(m, "tags", rows, (written, self.i.p, self.i.valid), p.row))
+        self.give(p, place=p.tag.place, line=p.tag.line)
         return m

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.hdl import Cat, Const, Module, Mux
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from hdl.config import LANE_BITS
@@ -11,134 +11,105 @@ from hdl.layouts import (
     count_shape,
     flow,
     neighbour_beats,
+    repaired_layout,
     ring_beats,
     tag_layout,
     used_lanes,
 )
-from hdl.parts.pipeline import delay, less, pulse, replica, span, state
-from hdl.parts.ram import LANE_RAM_CLOCKS, RAM_CLOCKS, Ram, lane_ram
-from hdl.parts.table import TABLE_CLOCKS, Table
-from hdl.plan import Plan
+from hdl.parts.pipeline import delay, less, replica, replicas, span, state
+from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.stage import LANE_RAM_CLOCKS, Pipeline, Stage
+from hdl.parts.table import Table
+from hdl.plan import REPAIR_CLOCKS, Plan
 from hdl.transform.hot_list import HOT_ELEMENT, LISTED_CLOCKS, listed_lanes
 
-_GATHER_CLOCKS = TABLE_CLOCKS + 2
-_READ_CLOCKS = _GATHER_CLOCKS - 1
-REPAIR_CLOCKS = _GATHER_CLOCKS + 2
 
+class Repair(Stage):
+    """Keeps the ring of raw beats. Each tag leaves with its beat's repaired values."""
 
-def values_layout(plan: Plan) -> data.ArrayLayout:
-    return data.ArrayLayout(count_shape(plan), plan.config.lanes)
-
-
-class Repair(wiring.Component):
-    """Keeps the ring of raw beats. A tag's `values` and `replaced` follow it by REPAIR_CLOCKS."""
+    latency = REPAIR_CLOCKS
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
         self.tables = [Table(plan, "floor")]
         super().__init__(
-            {
-                "i": In(flow(tag_layout(plan))),
-                "ring_address": In(span(ring_beats(plan))),
-                "ring_data": In(LANE_BITS * plan.config.lanes),
-                "repair_zeros": In(1),
-                "hot": In(data.ArrayLayout(HOT_ELEMENT, max(plan.config.hot_elements, 1))),
-                "values": Out(values_layout(plan)),
-                "replaced": Out(plan.config.lanes),
-            }
+            plan,
+            i=In(flow(tag_layout(plan))),
+            o=Out(flow(repaired_layout(plan))),
+            ring_address=In(span(ring_beats(plan))),
+            ring_data=In(LANE_BITS * plan.config.lanes),
+            repair_zeros=In(1),
+            hot=In(data.ArrayLayout(HOT_ELEMENT, max(plan.config.hot_elements, 1))),
         )
 
-    def _ring(self, m: Module, name: str, lanes: range, address: Value) -> list[Value]:
-        """Those lanes of the beat at `address`, _READ_CLOCKS later."""
-        plan, shape = self._plan, count_shape(self._plan)
+    def _ring(self, p: Pipeline, name: str, lanes: range) -> Any:
+        """Those lanes of the beat whose address has that name, in the present clock."""
+        shape, read = count_shape(self.plan), getattr(p.branch(ahead=LANE_RAM_CLOCKS), name)
         beat = [self.ring_data[LANE_BITS * lane :][: shape.width] for lane in lanes]
-        address = delay(m, address[: len(self.ring_address)], _READ_CLOCKS - LANE_RAM_CLOCKS)
+        beat = [value.as_signed() if shape.signed else value for value in beat]
         # A clock without a beat writes to a row that the next beat then writes again.
         write = self.ring_address, beat, Const(1)
-        return lane_ram(m, name, shape, ring_beats(plan), plan.config.primitives, write, address)
+        return self.lane_ram(p.m, name, ring_beats(self.plan), write, read)
 
-    def _neighbours(self, m: Module) -> list[tuple[Value, ...]]:
-        """Each lane's left neighbour, own value and right neighbour, _GATHER_CLOCKS later."""
-        plan, place = self._plan, self.i.p.place
-        lanes, beats = range(plan.config.lanes), neighbour_beats(plan)
+    def _locate(self, p: Pipeline) -> None:
+        """Names the addresses of the beat and its neighbours, and the lanes `allowed` a repair."""
+        plan, place, beats = self.plan, p.place, neighbour_beats(self.plan)
         before, after = place.address + (ring_beats(plan) - beats), place.address + beats
-        if not plan.bil:
-            addresses = {
-                "left": Mux(place.first_group, after, before),
-                "own": place.address,
-                "right": Mux(place.last_group, before, after),
-            }
-            rings = [self._ring(m, name, lanes, address) for name, address in addresses.items()]
-            return [tuple(delay(m, ring[lane]) for ring in rings) for lane in lanes]
-        row = [
-            *self._ring(m, "left", lanes[-1:], before),
-            *self._ring(m, "own", lanes, place.address),
-            *self._ring(m, "right", lanes[:1], after),
-        ]
-        first = delay(m, place.first_beat, _READ_CLOCKS)
-        last = delay(
-            m, Cat(place.last_beat & (place.last_lane == lane) for lane in lanes), _READ_CLOCKS
-        )
-        return [
-            (
-                delay(m, row[lane] if lane else Mux(first, row[2], row[0])),
-                delay(m, row[lane + 1]),
-                delay(m, Mux(last[lane], row[lane], row[lane + 2])),
-            )
-            for lane in lanes
-        ]
+        if plan.bil:
+            alone = place.first_beat & place.last_beat & (place.last_lane == 0)
+            p.put(last=[place.last_beat & (place.last_lane == n) for n in range(plan.config.lanes)])
+        else:
+            first, last = place.first_group, place.last_group
+            alone = first & last
+            before, after = Mux(first, after, before), Mux(last, before, after)
+        p.put(left=before, own=place.address, right=after)
+        p.put(allowed=Mux(alone, 0, used_lanes(plan, place)))
 
-    def _dead(self, m: Module, zeros: Value) -> Value:
-        """Which lanes' elements have read zero in every line so far, a clock after their `zeros`.
+    def _gather(self, p: Pipeline) -> None:
+        """Replaces each address by the values there. A line's end pixel has one neighbour twice."""
+        lanes = range(self.plan.config.lanes)
+        own = self._ring(p, "own", lanes)
+        if self.plan.bil:
+            row = [*self._ring(p, "left", lanes[-1:]), *own, *self._ring(p, "right", lanes[:1])]
+            left = [Mux(p.place.first_beat, row[2], row[0]), *own[:-1]]
+            right = [Mux(p.last[lane], row[lane], row[lane + 2]) for lane in lanes]
+        else:
+            left, right = self._ring(p, "left", lanes), self._ring(p, "right", lanes)
+        p.clock(left=left, own=own, right=right)
 
-        `zeros` follow the tag by _GATHER_CLOCKS. A bit for each element holds the lines before.
-        """
-        plan, tag, valid = self._plan, self.i.p, self.i.valid
+    def _find_dead(self, p: Pipeline) -> None:
+        """Names the lanes that are `dead`: their elements have read zero in every line so far."""
+        m, plan, lanes = p.m, self.plan, self.plan.config.lanes
         beats = plan.line_beats(plan.config.width)
-        m.submodules.dead = history = Ram(len(zeros), beats, plan.config.primitives)
-        beat = state(span(beats))
-        with m.If(valid):
-            m.d.sync += beat.eq(Mux(tag.place.first_group & tag.place.first_beat, 0, beat + 1))
-        address = delay(m, beat, _GATHER_CLOCKS - RAM_CLOCKS - 2)
-        before = delay(m, history.read_data)
-        first_line = delay(m, tag.line.opens_scene, _GATHER_CLOCKS)
-        dead = delay(m, zeros & (before | first_line.replicate(len(zeros))))
-        written = pulse(m, valid & ~tag.line.blank, _GATHER_CLOCKS + 2)
-        m.d.comb += [
-            history.read_address.eq(address),
-            *history.write(delay(m, address, RAM_CLOCKS + 3), delay(m, dead), written),
-        ]
-        return dead
+        m.submodules.dead = history = Ram(lanes, beats, plan.config.primitives)
+        beat, start = state(span(beats)), p.branch(ahead=p.depth)
+        with m.If(start.valid):
+            m.d.sync += beat.eq(Mux(start.place.first_group & start.place.first_beat, 0, beat + 1))
+        start.wait(1, beat=beat)
+        m.d.comb += history.read_address.eq(p.branch(ahead=1 + RAM_CLOCKS).beat)
+        before = delay(m, history.read_data) | p.line.opens_scene.replicate(lanes)
+        p.clock(dead=Cat(own == 0 for own in p.own) & before, write_valid=p.valid & ~p.line.blank)
+        p.wait(1)  # Block RAM is far from the logic.
+        m.d.comb += history.write(p.beat, p.dead, p.write_valid)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan, tag = self._plan, self.i.p
-        m.submodules.floors = floors = self.tables[0]
-        m.d.comb += floors.read(0, tag.line.bank, self.i.valid)
-        if plan.bil:
-            alone = tag.place.first_beat & tag.place.last_beat & (tag.place.last_lane == 0)
-        else:
-            alone = tag.place.first_group & tag.place.last_group
-        allowed = delay(m, Mux(alone, 0, used_lanes(plan, tag.place)), _GATHER_CLOCKS - 1)
-        listed = listed_lanes(m, plan, tag.place, self.hot)
-        listed = delay(m, listed, _GATHER_CLOCKS - LISTED_CLOCKS)
-        shared_floor = delay(m, floors.values("repair_floor")[0])
-        values, replaced = state(self.values.shape()), state(self.replaced.shape())
-        gathered = self._neighbours(m)
-        dead = self._dead(m, Cat(own == 0 for _, own, _ in gathered))
-        for lane, (left, own, right) in enumerate(gathered):
-            if lane % 2 == 0:
-                floor = replica(m, shared_floor)
-                repair_zeros = replica(m, self.repair_zeros)
-            mendable = replica(m, allowed[lane])
-            zero = dead[lane] & delay(m, mendable & repair_zeros)
-            bright = [delay(m, less(floor, neighbour)) for neighbour in (left, right)]
-            replace = Signal()
-            m.d.comb += replace.eq(zero & Cat(bright).all() | delay(m, listed[lane] & mendable))
-            mean = delay(m, (left + right).shift_right(1))
-            m.d.sync += [
-                values[lane].eq(Mux(replace, mean, delay(m, own))),
-                replaced[lane].eq(replace),
-            ]
-        m.d.comb += [self.values.eq(values), self.replaced.eq(replaced)]
+        p, lanes = Pipeline(m, self.i.p, valid=self.i.valid), self.plan.config.lanes
+        self._locate(p)
+        p.branch().wait(LISTED_CLOCKS, listed=listed_lanes(m, self.plan, p.place, self.hot))
+        self.tables[0].look_up(p, 0, p.line.bank)
+        p.clock(floor=self.tables[0].values("repair_floor")[0])
+        floors, enables = (replicas(m, value, lanes, 2) for value in (p.floor, self.repair_zeros))
+        allowed = Cat(replica(m, bit) for bit in p.allowed)
+        self._gather(p)
+        self._find_dead(p.branch())
+        p.clock(
+            left_lit=Cat(map(less, floors, p.left)),
+            right_lit=Cat(map(less, floors, p.right)),
+            enabled=allowed & Cat(enables),
+            listed=allowed & p.listed,
+            mean=[(a + b).shift_right(1) for a, b in zip(p.left, p.right, strict=True)],
+        )
+        replaced = p.dead & p.enabled & p.left_lit & p.right_lit | p.listed
+        p.clock(values=list(map(Mux, replaced, p.mean, p.own)), replaced=replaced)
+        self.give(p)
         return m

@@ -2,20 +2,18 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Shape, Signal, Value, signed
-from amaranth.lib import data, wiring
+from amaranth.hdl import Module, Mux, Shape, Signal, signed
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from codec.geometry import COMPONENT_BITS
-from hdl.layouts import channel_marks, count_shape, flow, tag_layout
-from hdl.parts.mac import REQUANTISE_CLOCKS, accumulate, dot, dot_clocks, requantise, sum_shape
-from hdl.parts.pipeline import delay, pulse, replica, state
+from hdl.layouts import count_shape, flow, line_layout, repaired_layout
+from hdl.parts.mac import accumulate, dot, dot_clocks, requantise, sum_shape
+from hdl.parts.pipeline import count_up, replica, replicas, span, state, struct, tree_clocks
+from hdl.parts.stage import Pipeline, Stage
 from hdl.parts.table import TABLE_CLOCKS, Table
-from hdl.plan import Plan
-from hdl.transform.repair import REPAIR_CLOCKS, values_layout
+from hdl.plan import SPECTRAL_CLOCKS, Plan
 
-# From a tag to its values at the multipliers.
-MULTIPLIER_CLOCKS = REPAIR_CLOCKS + 1
 _COMPONENTS_TOGETHER = 8  # The multipliers that one register can reach in time.
 
 
@@ -24,64 +22,39 @@ def channel_shape(plan: Plan) -> Shape:
 
 
 def channels_layout(plan: Plan) -> data.StructLayout:
-    values = data.ArrayLayout(channel_shape(plan), plan.window_lanes)
-    return data.StructLayout({"values": values, "marks": channel_marks(plan)})
+    """What goes to the spatial stage in one clock. `index` counts such clocks in a pixel."""
+    index, line = span(plan.channel_clocks), line_layout(plan)
+    marks = struct("last_index", "first_pixel", "last_pixel", index=index, line=line)
+    return struct(values=data.ArrayLayout(channel_shape(plan), plan.window_lanes), marks=marks)
 
 
-class Spectral(wiring.Component):
-    """Takes Repair's tags and values, and gives a line's channels pixel by pixel.
+def pixel_marks(p: Pipeline, marks: Any) -> list[Any]:
+    first, last = p.place.first_group, p.place.last_group
+    return [marks.first_pixel.eq(first), marks.last_pixel.eq(last), marks.line.eq(p.line)]
+
+
+class Spectral(Stage):
+    """Takes repaired beats, and gives a line's channels pixel by pixel.
 
     `crowded` says that the window memory is nearly full; `pause` is then passed to the framer.
     """
 
-    tables: list[Table]
-
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.tables = []
         if not plan.dense:
-            self._weights = Table(
-                plan, "spectral_weights", (plan.band_lanes, plan.geometry.components)
-            )
-            self._shifts = Table(plan, "spectral_shifts")
-            self.tables = [self._weights, self._shifts]
+            folds = plan.band_lanes, plan.geometry.components
+            self.weights = Table(plan, "spectral_weights", folds)
+            self.shifts = Table(plan, "spectral_shifts")
+            self.tables = [self.weights, self.shifts]
         self.sum_shape = sum_shape(count_shape(plan), plan.geometry.bands)
-        super().__init__(
-            {
-                "i": In(flow(tag_layout(plan))),
-                "values": In(values_layout(plan)),
-                "o": Out(flow(channels_layout(plan))),
-                "crowded": In(1),
-                "pause": Out(1),
-            }
-        )
+        i, o = In(flow(repaired_layout(plan))), Out(flow(channels_layout(plan)))
+        super().__init__(plan, i=i, o=o, crowded=In(1), pause=Out(1))
 
-    def weights(self, m: Module, row: Value, lead: int = 0) -> list[Value]:
-        """That row, MULTIPLIER_CLOCKS after its tag, less `lead`."""
-        m.submodules.weights = self._weights
-        wait = MULTIPLIER_CLOCKS - TABLE_CLOCKS - lead
-        m.d.comb += self._weights.read(
-            delay(m, row, wait), delay(m, self.i.p.line.bank, wait), pulse(m, self.i.valid, wait)
-        )
-        return self._weights.values("spectral_weight")
-
-    def emit(self, m: Module, marks: Any, valid: Value, total: Value) -> None:
-        """Scale one component's sum, which comes TABLE_CLOCKS after its marks."""
-        m.submodules.shifts = shifts = self._shifts
-        component = requantise(m, total, shifts.values("spectral_shift")[0], COMPONENT_BITS)
-        m.d.comb += [
-            *shifts.read(marks.index, marks.line.bank, valid),
-            self.o.p.values[0].eq(component),
-            self.o.p.marks.eq(delay(m, marks, TABLE_CLOCKS + REQUANTISE_CLOCKS)),
-            self.o.valid.eq(pulse(m, valid, TABLE_CLOCKS + REQUANTISE_CLOCKS)),
-        ]
-
-    def pixel_marks(self, tag: Any, marks: Any) -> list[Any]:
-        return [
-            marks.first_pixel.eq(tag.place.first_group),
-            marks.last_pixel.eq(tag.place.last_group),
-            marks.line.eq(tag.line),
-        ]
+    def scale(self, p: Pipeline) -> None:
+        """Gives a component from its `total`, whose `marks` must come TABLE_CLOCKS before it."""
+        early = p.branch(ahead=TABLE_CLOCKS)
+        self.shifts.look_up(early, early.marks.index, early.marks.line.bank)
+        shift = self.shifts.values("spectral_shift")[0]
+        self.give(p, values=[requantise(p, p.total, shift, COMPONENT_BITS)])
 
 
 class Bypass(Spectral):
@@ -89,15 +62,10 @@ class Bypass(Spectral):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        tag, marks = delay(m, self.i.p, REPAIR_CLOCKS), self.o.p.marks
-        m.d.comb += [
-            *self.pixel_marks(tag, marks),
-            marks.index.eq(tag.place.beat),
-            marks.last_index.eq(tag.place.last_beat),
-            self.o.p.values.eq(self.values),
-            self.o.valid.eq(pulse(m, self.i.valid, REPAIR_CLOCKS)),
-            self.pause.eq(self.crowded),
-        ]
+        p, marks = Pipeline(m, self.i.p, valid=self.i.valid), Signal.like(self.o.p.marks)
+        m.d.comb += [marks.index.eq(p.place.beat), marks.last_index.eq(p.place.last_beat)]
+        m.d.comb += [*pixel_marks(p, marks), self.pause.eq(self.crowded)]
+        self.give(p, marks=marks)
         return m
 
 
@@ -106,40 +74,35 @@ class SpectralBip(Spectral):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan, place = self.plan, self.i.p.place
-        components = plan.geometry.components
-        weights = self.weights(m, place.beat)
-        term_clocks = MULTIPLIER_CLOCKS + dot_clocks(plan.config.lanes)
-        valid = pulse(m, self.i.valid, term_clocks - 1)
-        first = delay(m, place.first_beat, term_clocks - 1)
-        ends = self.i.valid & place.last_beat
-        loads = pulse(m, ends, term_clocks)
-
-        leaving = [state(self.sum_shape) for _ in range(components)]
+        config, components = self.plan.config, self.plan.geometry.components
+        self.latency = SPECTRAL_CLOCKS + tree_clocks(config.lanes, 2)
+        p = Pipeline(m, self.i.p, valid=self.i.valid)
+        p.put(end_valid=p.valid & p.place.last_beat)
+        self.weights.look_up(p, p.place.beat, p.line.bank)
+        weights = self.weights.values("spectral_weight")
         # Yosys merges the replicas in a module that has primitives of its own.
         m.submodules.copies = copies = Module()
-        for component, own in enumerate(leaving):
-            if component % _COMPONENTS_TOGETHER == 0:
-                values = replica(copies, self.values)
-            own_weights, name = weights[component::components], f"products_{component}"
-            term = dot(m, list(values), own_weights, plan.config.primitives, name)
-            total = accumulate(
-                m, self.sum_shape, term, valid=replica(m, valid), first=replica(m, first)
-            )
-            following = leaving[min(component + 1, components - 1)]
-            m.d.sync += own.eq(Mux(replica(m, loads), total, following))
+        values = replicas(copies, p.branch(ahead=1).values, components, _COMPONENTS_TOGETHER)
+        p.wait(dot_clocks(config.lanes))
 
-        wait = term_clocks + 1 - TABLE_CLOCKS
-        marks, sending = state(self.o.p.marks.shape()), Signal()
-        starts = pulse(m, ends, wait)
-        tag = delay(m, self.i.p, wait)
+        early, leaving = p.branch(ahead=1), [state(self.sum_shape) for _ in range(components)]
+        for at, own in enumerate(leaving):
+            term = dot(m, values[at], weights[at::components], config.primitives, f"products_{at}")
+            valid, first = replica(m, early.valid), replica(m, early.place.first_beat)
+            total = accumulate(m, self.sum_shape, term, valid=valid, first=first)
+            following = leaving[min(at + 1, components - 1)]
+            m.d.sync += own.eq(Mux(replica(m, p.end_valid), total, following))
+        p.wait(2, total=leaving[0])  # Through the accumulator and `leaving`.
+
+        early = p.branch(ahead=1 + TABLE_CLOCKS)
+        marks, sending, starts = state(self.o.p.marks.shape()), Signal(), early.end_valid
+        new_pixel = pixel_marks(early, marks)
         m.d.sync += sending.eq(starts | sending & ~marks.last_index)
         with m.If(starts):
-            m.d.sync += self.pixel_marks(tag, marks)
-            m.d.sync += [marks.index.eq(0), marks.last_index.eq(components == 1)]
-        with m.Elif(~marks.last_index):
-            m.d.sync += marks.index.eq(marks.index + 1)
-            m.d.sync += marks.last_index.eq(marks.index >= components - 2)
-        self.emit(m, marks, sending, leaving[0])
+            m.d.sync += new_pixel
+        with m.If(starts | ~marks.last_index):
+            m.d.sync += count_up(marks.index, marks.last_index, components, starts)
+        early.wait(1, valid=sending, marks=marks)
+        self.scale(p)
         m.d.comb += self.pause.eq(self.crowded)
         return m

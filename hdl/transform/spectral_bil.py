@@ -5,13 +5,11 @@ from typing import Any
 from amaranth.hdl import Module, Mux, Signal, Value
 
 from hdl.parts.mac import MULTIPLY_CLOCKS, multiply, running_sum, sums_lead
-from hdl.parts.pipeline import choose, delay, pulse, replica, select, span, state, tree_clocks
+from hdl.parts.pipeline import count_up, delay, replica, replicas, span, state
 from hdl.parts.ram import RAM_CLOCKS, Ram
-from hdl.parts.table import TABLE_CLOCKS
-from hdl.transform.spectral import MULTIPLIER_CLOCKS, Spectral
+from hdl.parts.stage import Pipeline
+from hdl.transform.spectral import Spectral
 
-_TERM_CLOCKS = MULTIPLIER_CLOCKS + MULTIPLY_CLOCKS
-_LEAD = sums_lead() + 1
 _TOGETHER = 4  # Components of one lane that lie close enough to share their control.
 
 
@@ -22,108 +20,71 @@ class SpectralBil(Spectral):
     line's last row until they have gone.
     """
 
-    def _keep_sums(
-        self, m: Module, terms: list[Value], place: Any, valid: Value, beat: Value
-    ) -> list[Value]:
-        """The finished sums of `beat`, 1 + RAM_CLOCKS later. `place` leads the terms by _LEAD."""
-        plan = self.plan
-        primitives, beats = plan.config.primitives, plan.group_beats(plan.config.width)
-        address, read_address = replica(m, place.beat), replica(m, beat)
-        totals = running_sum(
-            m,
-            self.sum_shape,
-            terms,
-            address=address,
-            first=replica(m, place.first_group),
-            valid=replica(m, valid),
-            depth=beats,
-            primitives=primitives,
-            name="running",
-        )
-        write_address = delay(m, address, _LEAD)
-        finishes = delay(m, replica(m, valid & place.last_group), _LEAD)
-        rams = [Ram(self.sum_shape, beats, primitives) for _ in totals]
-        for index, (ram, total) in enumerate(zip(rams, totals, strict=True)):
-            m.submodules[f"finished_{index}"] = ram
-            m.d.comb += [
-                *ram.write(write_address, total, finishes),
-                ram.read_address.eq(read_address),
-            ]
-        return [ram.read_data for ram in rams]
+    def _keep_sums(self, m: Module, early: Pipeline, terms: list[Value], beat: Value) -> list[Any]:
+        """The finished sums of `beat`, 1 + RAM_CLOCKS later. The control is all replicas."""
+        plan, place = self.plan, early.place
+        rows, read = plan.group_beats(plan.config.width), replica(m, beat)
+        p = Pipeline(m, finishes=replica(m, early.valid & place.last_group))
+        rams = [Ram(self.sum_shape, rows, plan.config.primitives) for _ in terms]
+        control = (replica(m, part) for part in (place.beat, place.first_group, early.valid))
+        running_sum(p, terms, rams, *control)
+        writes = [(p.row, total, p.finishes) for total in p.totals]
+        return [self.ram(m, f"finished_{at}", rows, own, read) for at, own in enumerate(writes)]
 
-    def _finished_sum(
-        self, m: Module, place: Any, valid: Value, beat: Value, lane: Value, component: Value
-    ) -> tuple[Value, int]:
-        """Runs the array. Gives the finished sum that is asked for, and its latency."""
-        plan, components = self.plan, self.plan.geometry.components
-        values, shared = replica(m, self.values), self.weights(m, self.i.p.place.group, lead=2)
-        shared, beat = [delay(m, weight) for weight in shared], delay(m, beat)
-        component = delay(m, component, 1 + RAM_CLOCKS)
-        starts = range(0, components, _TOGETHER)
-        upper = delay(m, component, 2)
-        # Yosys merges the replicas in a module that has primitives of its own.
-        m.submodules.copies = copies = Module()
-        by_lane = []
-        for own_lane, value in enumerate(values):
-            if own_lane % 2 == 0:
-                weights = [replica(copies, weight) for weight in shared]
+    def _run_array(self, p: Pipeline, copies: Module, beat: Value) -> list[list[Value]]:
+        """Moves on to where a beat's sums are written. Gives each lane's finished sums."""
+        m, config = p.m, self.plan.config
+        self.weights.look_up(p, p.place.group, p.line.bank)
+        p.clock(kernel=self.weights.values("spectral_weight"))
+        values = replica(m, p.values)
+        weights = [replicas(copies, weight, config.lanes, 2) for weight in p.kernel]
+        p.wait(1 + MULTIPLY_CLOCKS)
+        early, sums = p.branch(ahead=1 + sums_lead()), [list[Value]() for _ in values]
+        for lane, value in enumerate(values):
             terms = [
-                multiply(m, value, weight, plan.config.primitives, f"products_{own_lane}_{at}")
+                multiply(m, value, weight[lane], config.primitives, f"products_{lane}_{at}")
                 for at, weight in enumerate(weights)
             ]
-            near = []
-            for at in starts:
-                m.submodules[f"sums_{own_lane}_{at}"] = group = Module()
-                sums = self._keep_sums(group, terms[at:][:_TOGETHER], place, valid, beat)
-                near.append(delay(m, choose(replica(group, component[:2]), sums), 2))
-            by_lane.append(delay(m, select(m, replica(copies, upper)[2:], near)))
-        clocks = 5 + RAM_CLOCKS + tree_clocks(len(starts), 4)
-        total = delay(m, select(m, delay(m, lane, clocks), by_lane))
-        return total, clocks + 1 + tree_clocks(len(by_lane), 4)
+            for at in range(0, len(terms), _TOGETHER):
+                m.submodules[f"sums_{lane}_{at}"] = group = Module()
+                sums[lane] += self._keep_sums(group, early, terms[at:][:_TOGETHER], beat)
+        p.wait(1)
+        return sums
+
+    def _drain(self, m: Module, p: Pipeline, starts: Value) -> Pipeline:
+        """After `starts`, walks through the line of the beat that `p` holds then."""
+        lanes, place, line = self.plan.config.lanes, p.place, p.line
+        draining, end, marks = Signal(), state(place.shape()), state(self.o.p.marks.shape())
+        beat, lane = state(place.beat.shape()), state(span(lanes))
+        index, last = marks.index, marks.last_index
+        goes, wraps = draining & ~delay(m, self.crowded), lane == lanes - 1
+        last_pixel = (beat == end.beat) & (lane == end.last_lane)
+        with m.If(goes | starts):
+            m.d.sync += count_up(index, last, self.plan.geometry.components, last | starts)
+        with m.If(starts):
+            m.d.sync += [end.eq(place), marks.line.eq(line), beat.eq(0), lane.eq(0)]
+            m.d.sync += [marks.first_pixel.eq(1), draining.eq(1)]
+        with m.Elif(goes & last):
+            m.d.sync += [lane.eq(Mux(wraps, 0, lane + 1)), beat.eq(beat + wraps)]
+            m.d.sync += [marks.first_pixel.eq(0), draining.eq(~last_pixel)]
+        m.d.sync += self.pause.eq(draining)
+        whole = Signal(marks.shape())
+        m.d.comb += [whole.eq(marks), whole.last_pixel.eq(last_pixel)]
+        return Pipeline(m, valid=goes, marks=whole, beat=beat, lane=lane, component=index)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan, place = self.plan, self.i.p.place
-        components, lanes = plan.geometry.components, plan.config.lanes
-        tag = delay(m, self.i.p, _TERM_CLOCKS - _LEAD)
-        valid = pulse(m, self.i.valid, _TERM_CLOCKS - _LEAD)
-        line_ends = valid & tag.place.last_group & tag.place.last_beat
-        draining, end = Signal(), state(place.shape())
-        beat, lane = state(place.beat.shape()), state(span(lanes))
-        marks = state(self.o.p.marks.shape())
-        goes = draining & ~delay(m, self.crowded)
-        last_pixel = (beat == end.beat) & (lane == end.last_lane)
-        with m.If(goes):
-            m.d.sync += [
-                marks.index.eq(Mux(marks.last_index, 0, marks.index + 1)),
-                marks.last_index.eq(
-                    Mux(marks.last_index, components == 1, marks.index >= components - 2)
-                ),
-            ]
-            with m.If(marks.last_index):
-                wraps = lane == lanes - 1
-                m.d.sync += [
-                    lane.eq(Mux(wraps, 0, lane + 1)),
-                    beat.eq(beat + wraps),
-                    marks.first_pixel.eq(0),
-                    draining.eq(~last_pixel),
-                ]
-        with m.If(line_ends):
-            m.d.sync += [end.eq(tag.place), marks.line.eq(tag.line)]
-        with m.If(pulse(m, line_ends, _LEAD + 1)):
-            m.d.sync += [
-                draining.eq(1),
-                beat.eq(0),
-                lane.eq(0),
-                marks.index.eq(0),
-                marks.last_index.eq(components == 1),
-                marks.first_pixel.eq(1),
-            ]
-        m.d.sync += self.pause.eq(draining)
-
-        total, clocks = self._finished_sum(m, tag.place, valid, beat, lane, marks.index)
-        clocks -= TABLE_CLOCKS
-        whole = Signal(marks.shape())
-        m.d.comb += [whole.eq(marks), whole.last_pixel.eq(last_pixel)]
-        self.emit(m, delay(m, whole, clocks), pulse(m, goes, clocks), total)
+        # Yosys merges the replicas in a module that has primitives of its own.
+        m.submodules.copies = copies = Module()
+        p, beat = Pipeline(m, self.i.p, valid=self.i.valid), Signal.like(self.i.p.place.beat)
+        p.put(end_valid=p.valid & p.place.last_group & p.place.last_beat)
+        sums = self._run_array(p, copies, beat)
+        p = self._drain(copies, p, p.end_valid)
+        p.wait(1)
+        m.d.comb += beat.eq(p.beat)
+        p.wait(1 + RAM_CLOCKS)
+        others = [p.branch().select_far("component", own) for own in sums[1:]]
+        p.clock(totals=[p.select_far("component", sums[0]), *others])
+        p.clock(total=p.select(p.lane, p.totals))
+        self.scale(p)
         return m

@@ -4,6 +4,7 @@ Pixels are kept in groups of `stride`. Each tap has a RAM of its own, which take
 can ever be that tap, so nothing has to be rotated into place.
 """
 
+from itertools import repeat
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
@@ -12,10 +13,11 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from codec.geometry import TAPS
-from hdl.layouts import channel_marks, flow, line_layout
+from hdl.layouts import flow, line_layout
 from hdl.parts.fifo import Fifo
-from hdl.parts.pipeline import choose, delay, pulse, replica, span, state
-from hdl.parts.ram import RAM_CLOCKS, Ram
+from hdl.parts.pipeline import choose, delay, pulse, replica, replicas, span, state, struct
+from hdl.parts.ram import RAM_CLOCKS
+from hdl.parts.stage import Pipeline, Stage
 from hdl.plan import FRONT_CLOCKS, Plan, ceil_div
 from hdl.transform.spectral import channels_layout
 
@@ -26,10 +28,11 @@ _LAST_TAP = TAPS - 1
 def _ring(plan: Plan) -> tuple[int, int]:
     """How many groups ahead of the reader count as crowded, and how many the ring holds.
 
-    The rest is for the pixels that are still under way when the framer hears of it.
+    The rest is for the pixels that are still under way when the framer hears of it. Those are the
+    ones in the front's pipelines, and three more: arriving, looked ahead to, and leaving.
     """
     stride = plan.geometry.stride
-    pixel_clocks = plan.geometry.components if plan.bil else plan.band_beats * plan.beat_clocks
+    pixel_clocks = plan.channel_clocks if plan.bil else plan.band_beats * plan.beat_clocks
     crowded = _LAST_TAP // stride + 4 + ceil_div(12, pixel_clocks * stride)
     under_way = ceil_div(ceil_div(FRONT_CLOCKS + 4, pixel_clocks) + 3, stride) + 5
     return crowded, 1 << ceil_log2(crowded + under_way)
@@ -37,55 +40,39 @@ def _ring(plan: Plan) -> tuple[int, int]:
 
 def position_layout(plan: Plan) -> data.StructLayout:
     """Taps before `first_tap` and after `last_tap` are beyond the line's ends."""
-    return data.StructLayout(
-        {
-            "group": span(_ring(plan)[1]),
-            "first_tap": span(plan.geometry.pad + 1),
-            "last_tap": span(TAPS),
-            "first": 1,
-            "last": 1,
-            "line": line_layout(plan),
-        }
-    )
-
-
-def readers(plan: Plan) -> int:
-    """The engines of a dense kernel all read the same channels."""
-    return 1 if plan.dense else plan.engines
+    taps = {"first_tap": span(plan.geometry.pad + 1), "last_tap": span(TAPS)}
+    return struct("first", "last", group=span(_ring(plan)[1]), line=line_layout(plan), **taps)
 
 
 def window_ports(plan: Plan) -> wiring.Signature:
     """As the reader sees them. It names the `oldest` group that it still needs, if `reading`."""
-    taps = data.ArrayLayout(channels_layout(plan)["values"].shape, TAPS)
+    readers = 1 if plan.dense else plan.engines  # Dense engines all read the same channels.
+    position, values = position_layout(plan), channels_layout(plan)["values"].shape
     return wiring.Signature(
         {
-            "positions": In(stream.Signature(position_layout(plan))),
+            "positions": In(stream.Signature(position)),
             "reading": Out(1),
-            "oldest": Out(position_layout(plan)["group"].shape),
-            "position": Out(position_layout(plan)),
-            "channels": Out(data.ArrayLayout(channel_marks(plan)["index"].shape, readers(plan))),
-            "taps": In(data.ArrayLayout(taps, readers(plan))),
+            "oldest": Out(position["group"].shape),
+            "position": Out(position),
+            "channels": Out(data.ArrayLayout(span(plan.channel_clocks), readers)),
+            "taps": In(data.ArrayLayout(data.ArrayLayout(values, TAPS), readers)),
         }
     )
 
 
-class Window(wiring.Component):
+class Window(Stage):
     """Queues each position once its pixels are in. `taps` follow `position` by WINDOW_CLOCKS."""
 
+    latency = WINDOW_CLOCKS
+
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
         crowded, groups = _ring(plan)
         self.queue = Fifo(position_layout(plan), slack=groups - crowded, depth=crowded)
-        super().__init__(
-            {
-                "i": In(flow(channels_layout(plan))),
-                "port": In(window_ports(plan)),
-                "crowded": Out(1),
-            }
-        )
+        i, port = In(flow(channels_layout(plan))), In(window_ports(plan))
+        super().__init__(plan, i=i, port=port, crowded=Out(1))
 
     def _next_position(self, position: Any, taps_on: int) -> list[Any]:
-        stride = self._plan.geometry.stride
+        stride = self.plan.geometry.stride
         return [
             position.group.eq(position.group + 1),
             position.first_tap.eq(Mux(position.first_tap > stride, position.first_tap - stride, 0)),
@@ -94,7 +81,7 @@ class Window(wiring.Component):
         ]
 
     def _queue_positions(self, m: Module, done: Any, group: Any) -> None:
-        plan, marks = self._plan, self.i.p.marks
+        plan, marks = self.plan, self.i.p.marks
         stride, pad = plan.geometry.stride, plan.geometry.pad
         m.submodules.queue = queue = self.queue
         wiring.connect(m, queue.o, wiring.flipped(self.port.positions))
@@ -126,24 +113,23 @@ class Window(wiring.Component):
             m.d.sync += self._next_position(out, 0)
         m.d.comb += [queue.i.p.eq(out), queue.i.p.last.eq(closing & is_last)]
 
-    def _clamp(self, m: Module, taps: list[Any], result: Any) -> None:
-        """Repeat a line's end pixels, in two clocks."""
-        stride, pad = self._plan.geometry.stride, self._plan.geometry.pad
-        position = replica(m, delay(m, self.port.position, RAM_CLOCKS + 1))
-        left = Mux(position.first, taps[pad], taps[pad - stride]) if pad > stride else taps[pad]
-        left = delay(m, left)
-        right = delay(m, choose(position.last_tap, [taps[max(t, pad)] for t in range(TAPS)]))
-        for tap in range(TAPS):
-            value = delay(m, taps[tap])
-            if tap < pad:
-                value = Mux(delay(m, position.first_tap > tap), left, value)
-            elif tap > pad:
-                value = Mux(delay(m, position.last_tap < tap), right, value)
-            m.d.comb += result[tap].eq(delay(m, value))
+    def _clamp(self, p: Pipeline) -> None:
+        """Replaces the `taps` beyond a line's ends by its end pixels."""
+        stride, pad, taps = self.plan.geometry.stride, self.plan.geometry.pad, p.taps
+        position = replica(p.m, p.branch(ahead=1).position)
+        p.clock(
+            left=Mux(position.first, taps[pad], taps[pad - stride]) if pad > stride else taps[pad],
+            right=choose(position.last_tap, [taps[max(tap, pad)] for tap in range(TAPS)]),
+            before=[position.first_tap > tap for tap in range(pad)],
+            after=[position.last_tap < tap for tap in range(pad + 1, TAPS)],
+        )
+        left = map(Mux, p.before, repeat(p.left), p.taps)
+        right = map(Mux, p.after, repeat(p.right), p.taps[pad + 1 :])
+        p.clock(taps=[*left, p.taps[pad], *right])
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        plan, marks, port = self._plan, self.i.p.marks, self.port
+        plan, marks, port = self.plan, self.i.p.marks, self.port
         stride, (crowded, groups) = plan.geometry.stride, _ring(plan)
         group, next_phase = state(span(groups)), state(span(stride))
         phase = Mux(marks.first_pixel, plan.geometry.pad % stride, next_phase)
@@ -156,21 +142,21 @@ class Window(wiring.Component):
         ahead = delay(m, (group - port.oldest)[: len(group)])
         m.d.sync += self.crowded.eq(pulse(m, port.reading) & (ahead >= crowded) | self.queue.full)
 
-        channels = plan.band_beats if plan.dense else plan.geometry.components
-        write_address, write_values = delay(m, Cat(group, marks.index)), delay(m, self.i.p.values)
+        rows = groups * plan.channel_clocks
+        row, values = delay(m, Cat(group, marks.index)), delay(m, self.i.p.values.as_value())
+        enables = [pulse(m, self.i.valid & (phase == tap % stride), 2) for tap in range(TAPS)]
+        tap_groups = [(port.position.group + tap // stride)[: len(group)] for tap in range(TAPS)]
         for reader, channel in enumerate(port.channels):
-            taps = []
-            for tap in range(TAPS):
-                if tap % 3 == 0:
-                    address, values = replica(m, write_address), replica(m, write_values)
-                ram = Ram(len(values.as_value()), groups * channels, plan.config.primitives)
-                m.submodules[f"reader_{reader}_tap_{tap}"] = ram
-                own_group = (port.position.group + tap // stride)[: len(group)]
-                writes = pulse(m, self.i.valid & (phase == tap % stride), 2)
-                m.d.comb += [
-                    *ram.write(address, values, writes),
-                    ram.read_address.eq(delay(m, Cat(own_group, channel))),
-                ]
-                taps.append(delay(m, ram.read_data))
-            self._clamp(m, taps, port.taps[reader])
+            p = Pipeline(m, position=port.position)
+            p.clock(rows=[Cat(own, channel) for own in tap_groups])
+            copies = replicas(m, row, TAPS, 3), replicas(m, values, TAPS, 3), enables
+            taps = [
+                self.ram(m, f"reader_{reader}_tap_{tap}", rows, write, p.rows[tap])
+                for tap, write in enumerate(zip(*copies, strict=True))
+            ]
+            p.wait(RAM_CLOCKS)
+            p.clock(taps=taps)
+            self._clamp(p)
+            self.check_latency(p)
+            m.d.comb += port.taps[reader].eq(Cat(p.taps))
         return m

@@ -62,7 +62,7 @@ def compare_forms(folder, design, inputs):
 
 
 @pytest.mark.parametrize(("a", "b"), [(signed(18), signed(8)), (16, signed(8)), (16, 14)])
-def test_the_multiplier_equals_its_twin(tmp_path, a, b):
+def test_the_multiplier_equals_its_behavioural_form(tmp_path, a, b):
     def design(m, inputs, primitives):
         x, y = Signal(a, name="x"), Signal(b, name="y")
         m.d.comb += [x.eq(inputs), y.eq(inputs[32:])]
@@ -90,7 +90,7 @@ def memory(bits, depth, primitives, cells):
         (2, 20000, False),
     ],
 )
-def test_block_ram_equals_its_twin(tmp_path, bits, depth, cells):
+def test_block_ram_equals_its_behavioural_form(tmp_path, bits, depth, cells):
     def design(m, inputs, primitives):
         m.submodules.ram = ram = memory(bits, depth, primitives, cells)
         m.d.comb += [

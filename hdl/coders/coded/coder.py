@@ -170,7 +170,7 @@ class CodedCoder(Coder):
         go((phase == Phase.ACCOUNT) & waited, Phase.IDLE, rate.commit)
         go((phase == Phase.UNUSED) | ~store.held, Phase.IDLE)
         m.d.sync += coding.eq((phase == Phase.CODE) | (phase == Phase.CLOSE))
-        # Closing again is harmless, and mends an end mark that an upset has lost.
+        # Closing again is harmless, and restores an end mark that an upset has lost.
         m.d.sync += close.eq((phase == Phase.CLOSE) & waited & ~full)
 
         first_step = self.tables[0]

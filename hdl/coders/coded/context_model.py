@@ -36,11 +36,11 @@ def quantise(p: Pipeline, step: Value) -> None:
     octave = delay(p.m, step[3:])
     p.clock(negative=p.latent[-1], magnitude=_absolute(p.latent)[:LATENT_BITS])
     p.wait(tree_clocks(len(sixteenths), 2), scaled=shift_and_add(p.magnitude, sixteenths, p.m))
-    plain, thrift = p.rounding[:RDOQ_SHIFT], p.rounding[RDOQ_SHIFT:]
+    plain, rdoq = p.rounding[:RDOQ_SHIFT], p.rounding[RDOQ_SHIFT:]
     p.clock(
         scaled=p.scaled >> octave[2:].shift_left(2),
-        inner=(plain - thrift)[:RDOQ_SHIFT],
-        outer=plain + Mux(p.predicted, thrift, 0),
+        inner=(plain - rdoq)[:RDOQ_SHIFT],
+        outer=plain + Mux(p.predicted, rdoq, 0),
     )
     rises = p.predicted & ~p.negative
     p.clock(
