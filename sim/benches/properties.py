@@ -4,6 +4,7 @@ from amaranth.hdl import Assert, Assume, Cat, ClockDomain, Module, Signal, Value
 
 from hdl.control.axi_lite import AxiLite
 from hdl.input.intake import Intake
+from hdl.layouts import INTAKE_BEATS
 from hdl.output.packetiser import OUTPUT_WORD, PACKETISER_CLOCKS, Packetiser
 from hdl.parts.fifo import DeepFifo, Fifo
 from hdl.parts.pipeline import delay, pulse
@@ -66,6 +67,8 @@ def intake(plan):
     m = design(intake=(stage := Intake(plan)))
     sound_queue(m, stage.queue)
     m.d.comb += Assert(stage.queue.level + stage.holds < stage.queue.rows)
+    # The ring also has the beat on the queue's output, and two on their way to the queue.
+    m.d.comb += Assert(stage.queue.level + stage.holds + 3 <= INTAKE_BEATS)
     return m
 
 
