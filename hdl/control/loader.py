@@ -51,7 +51,7 @@ class Loader(wiring.Component):
             chosen = delay(m, finished & ~own)
             for table in copies:
                 m.d.comb += [table.order.eq(order), table.locked.eq(self.locked)]
-                for action in ("step", "write"):
+                for action in ("next", "write"):
                     m.d.comb += table.order[action].eq(order[action] & chosen)
             m.d.comb += [t.order.fetch.eq(order.fetch & chosen & (t is copies[0])) for t in copies]
             finished &= own
@@ -69,8 +69,8 @@ class Loader(wiring.Component):
         word, left = state(32), Signal(WORD_BYTES)  # `left` has a bit for each byte still to go.
         acts = Signal()
         fetching = Signal()
-        moved = acts | order.step | order.rewind
-        settling = moved | busy_for(m, order.step | order.rewind, _ORDER_CLOCKS)
+        moved = acts | order.next | order.rewind
+        settling = moved | busy_for(m, order.next | order.rewind, _ORDER_CLOCKS)
         m.d.sync += acts.eq(
             (storing | reading) & (left[0] | answer.padding) & ~settling & ~fetching
         )
@@ -80,7 +80,7 @@ class Loader(wiring.Component):
         arrives = fetching & answer.fetched
         shifts = pulse(m, moves & ~fetches | arrives)
         m.d.sync += [
-            order.step.eq(pads | moves & ~fetches | arrives),
+            order.next.eq(pads | moves & ~fetches | arrives),
             order.write.eq((pads | moves) & storing),
             order.fetch.eq(fetches),
             order.byte.eq(Mux(answer.padding, 0, word[:8])),

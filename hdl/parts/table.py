@@ -19,7 +19,7 @@ TABLE_CLOCKS = 2 + RAM_CLOCKS
 _GROUP_CELLS = 16
 
 # From the loader and back. A table keeps its own place in its part of the image.
-ORDER = data.StructLayout({"rewind": 1, "step": 1, "write": 1, "fetch": 1, "bank": 1, "byte": 8})
+ORDER = data.StructLayout({"rewind": 1, "next": 1, "write": 1, "fetch": 1, "bank": 1, "byte": 8})
 ANSWER = data.StructLayout({"padding": 1, "finished": 1, "fetched": 1, "byte": 8})
 
 
@@ -89,7 +89,7 @@ class Table(wiring.Component):
     def _walk(self, m: Module, order: Any) -> tuple[Value, Value]:
         """The row and column of each byte in the image's order, a few clocks after each move."""
         rows, columns, padding = [Const(0, 1)], [Const(0, 1)], [Const(0, 1)]
-        carry = order.step
+        carry = order.next
 
         def digit(count: int, stride: int, places: list[Any]) -> tuple[Value, Value]:
             nonlocal carry
