@@ -41,7 +41,7 @@ class Core(wiring.Component):
         super().__init__(
             {"i": In(stream.Signature(beat_layout(plan))), "o": Out(stream.Signature(OUTPUT_WORD))}
             | {"bus": In(AXI_LITE), "irq": Out(1)}
-            | {"reset": In(1), "flush": Out(1), "flushed": In(1)}
+            | {"reset": In(1), "unlocked": In(2), "flush": Out(1), "flushed": In(1)}
         )
 
     def _settings(self) -> list[Any]:
@@ -74,7 +74,7 @@ class Core(wiring.Component):
         path, registers, loader = self._path, self._registers, self._loader
         return [
             *(getattr(loader, name).eq(registers.command[name]) for name in COMMANDS),
-            loader.locked.eq(self.reset),
+            loader.unlocked.eq(self.unlocked),
             loader.word.eq(registers.upload),
             loader.word_written.eq(registers.upload_written),
             loader.word_taken.eq(registers.read_back_taken),

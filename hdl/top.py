@@ -95,6 +95,8 @@ class Top(wiring.Component):
         m.d.comb += [
             sync.clk.eq(self.aclk),
             core.reset.eq(~self.aresetn | held),
+            # These cross the die to every table, so no gate may join them on the way.
+            core.unlocked.eq(Cat(self.aresetn, delay(m, ~core.reset))),
             self.m_axis_tdata.eq(core.o.p.data),
             self.m_axis_tkeep.eq(-1),
             self.m_axis_tlast.eq(core.o.p.last),

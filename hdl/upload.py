@@ -30,13 +30,9 @@ def table_tensors(geometry: Geometry, table: str) -> dict[str, Tensor]:
     return {name: own for name, own in stored_tensors(geometry).items() if own.table == table}
 
 
-def table_names(*geometries: Geometry) -> list[str]:
-    tensors = (tensor for geometry in geometries for tensor in stored_tensors(geometry).values())
-    return list(dict.fromkeys(tensor.table for tensor in tensors))
-
-
-# Every table that a core can have, in the image's order.
-TABLES = table_names(*(Geometry(bands=1, components=1, latents=1, coded=c) for c in (False, True)))
+def table_names(geometry: Geometry) -> list[str]:
+    """In the image's order."""
+    return list(dict.fromkeys(tensor.table for tensor in stored_tensors(geometry).values()))
 
 
 def table_bytes(encoder: Encoder, table: str) -> np.ndarray:

@@ -14,7 +14,7 @@ from hdl.parts.pipeline import busy_for, delay, majority, pulse, state, tmr, tre
 from hdl.parts.ram import Ram
 from hdl.parts.table import ORDER, TABLE_CLOCKS, Table
 from hdl.plan import Plan
-from hdl.upload import TABLES, geometry_key
+from hdl.upload import geometry_key, table_names
 
 COMMANDS = ("upload", "commit", "read_active", "read_spare")
 _ORDER_CLOCKS = 9  # For an order to reach the tables, and their answers to come back.
@@ -32,25 +32,26 @@ class Loader(wiring.Component):
         self._plan, self._identity = plan, Table(plan, "identity")
         self._tables = [*tables, self._identity]
         self._moving = Signal()
-        inputs = (*COMMANDS, "word_written", "word_taken", "idle", "oldest_bank", "locked")
+        inputs = (*COMMANDS, "word_written", "word_taken", "idle", "oldest_bank")
         results = ("bank", "loaded", "working", "busy", "uploaded", "refused", "upset")
         super().__init__(
             {name: In(1) for name in inputs}
             | {name: Out(1) for name in results}
-            | {"word": In(32), "read_back": Out(32), "identity": Out(IDENTITY_BITS)}
+            | {"word": In(32), "unlocked": In(2)}
+            | {"read_back": Out(32), "identity": Out(IDENTITY_BITS)}
         )
 
     def _connect(self, m: Module, order: Any) -> tuple[Value, Any]:
         """Give the order to the first unfinished table. Gives whether all are, and its answer."""
         finished: Any = 1
-        for name in TABLES:
+        for name in table_names(self._plan.geometry):
             copies = [table for table in self._tables if table.table_name == name]
             if not copies:
                 continue
             own = delay(m, copies[0].answer.finished)
             chosen = delay(m, finished & ~own)
             for table in copies:
-                m.d.comb += [table.order.eq(order), table.locked.eq(self.locked)]
+                m.d.comb += [table.order.eq(order), table.unlocked.eq(self.unlocked)]
                 for action in ("next", "write"):
                     m.d.comb += table.order[action].eq(order[action] & chosen)
             m.d.comb += [t.order.fetch.eq(order.fetch & chosen & (t is copies[0])) for t in copies]
@@ -158,7 +159,7 @@ class Loader(wiring.Component):
             m.submodules.kept = kept = Ram(3, 2, "none", init=[0b111])
             m.d.comb += [
                 *kept.write(0, accepts.replicate(3), accepts | opening & order.rewind),
-                kept.locked.eq(self.locked),
+                kept.unlocked.eq(self.unlocked),
                 self.loaded.eq(majority(*kept.read_data)),
             ]
         return m

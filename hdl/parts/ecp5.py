@@ -71,7 +71,7 @@ def block_ram(
         outputs |= _pins("o_DOB", read_data[18:], len(read_data[18:]))
     else:
         outputs = _pins("o_DOB", read_data, len(read_data))
-    high = ("CEA", "CEB", "OCEA", "OCEB")
+    high = ("CEB", "OCEA", "OCEB")
     grounded = ("WEB", "RSTA", "RSTB", "CSA0", "CSA1", "CSA2", "CSB0", "CSB1", "CSB2")
     return Instance(
         "DP16KD",
@@ -82,7 +82,8 @@ def block_ram(
         p_REGMODE_B="OUTREG",
         i_CLKA=ClockSignal(),
         i_CLKB=ClockSignal(),
-        i_WEA=unlocked if by_byte else write_bytes[0] & unlocked,
+        i_CEA=unlocked[0],
+        i_WEA=unlocked[1] if by_byte else write_bytes[0] & unlocked[1],
         **_pins("i_ADA", Cat(low, write_address), _ADDRESS_BITS),
         **_pins("i_ADB", Cat(Const(0, unused), read_address), _ADDRESS_BITS),
         **_pins("i_DIA", write_data[:18], 18),

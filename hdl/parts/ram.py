@@ -23,7 +23,7 @@ class Ram(wiring.Component):
 
     A write can be read from the next clock on. Reading a row in the clock that writes it gives
     nothing that can be relied on. With `cells`, every 9 bits have a write enable of their own.
-    A RAM with an `init` has a port, `locked`, that stops any write in the same clock.
+    A RAM with an `init` has a port, `unlocked`, whose two bits must be high for a write.
     """
 
     clocks = RAM_CLOCKS
@@ -47,7 +47,7 @@ class Ram(wiring.Component):
                 "read_address": In(span(depth)),
                 "read_data": Out(shape),
             }
-            | ({"locked": In(1)} if self._init else {})
+            | ({"unlocked": In(2, init=0b11)} if self._init else {})
         )
 
     def write(self, address: Any, value: Any, enable: Any) -> list[Any]:
@@ -59,7 +59,7 @@ class Ram(wiring.Component):
 
     @property
     def _unlocked(self) -> Value:
-        return ~self.locked if self._init else Const(1, 1)
+        return self.unlocked if self._init else Const(0b11)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -78,7 +78,7 @@ class Ram(wiring.Component):
         m.d.comb += [
             writer.addr.eq(self.write_address),
             writer.data.eq(self.write_data),
-            writer.en.eq(self.write_enable & self._unlocked.replicate(len(writer.en))),
+            writer.en.eq(self.write_enable & self._unlocked.all().replicate(len(writer.en))),
             reader.addr.eq(self.read_address),
             self.read_data.eq(delay(m, reader.data)),
         ]

@@ -31,7 +31,7 @@ class Table(wiring.Component):
     high for a read; the loader reads back in the other clocks. `upset` pulses a few clocks after
     a read of a row with bad parity. A stage lists its tables in `tables`, for the loader.
 
-    `locked` reaches the RAM through no register: at power-up, any of them may hold a write.
+    `unlocked` reaches the RAM through no register: at power-up, any of them may hold a write.
     """
 
     def __init__(self, plan: Plan, name: str, folds: Sequence[int] = (1,)) -> None:
@@ -46,7 +46,7 @@ class Table(wiring.Component):
                 "row": In(span(self.rows)),
                 "bank": In(1),
                 "enable": In(1),
-                "locked": In(1),
+                "unlocked": In(2, init=0b11),
                 "upset": Out(1),
                 "order": In(ORDER),
                 "answer": Out(ANSWER),
@@ -153,7 +153,7 @@ class Table(wiring.Component):
                 *ram.write(
                     own_write[CELL_BITS:], own_write[:CELL_BITS].replicate(len(cells)), enables
                 ),
-                ram.locked.eq(self.locked),
+                ram.unlocked.eq(self.unlocked),
                 ram.read_address.eq(replica(m, address)),
                 Cat(cells).eq(ram.read_data),
             ]

@@ -166,7 +166,7 @@ def test_block_ram_is_set_up_as_yosys_would(tmp_path):
     cells = {}
     for primitives in ("none", "ecp5"):
         ram = memory(36, 512, primitives, True)
-        ports = [port for (name,), _, port in ram.signature.flatten(ram) if name != "locked"]
+        ports = [port for (name,), _, port in ram.signature.flatten(ram) if name != "unlocked"]
         (tmp_path / "ram.v").write_text(verilog.convert(ram, ports=ports))
         yosys("read_verilog ram.v; synth_ecp5 -json ram.json", tmp_path)
         top = json.loads((tmp_path / "ram.json").read_text())["modules"]["top"]
