@@ -22,6 +22,7 @@ CORES = {
         Geometry(bands=6, components=2, latents=7, lines=2, coded=True),
         {"width": 13, "lanes": 3},
     ),
+    "narrow": (Geometry(bands=2, components=1, latents=2), {"width": 5, "lanes": 2}),
     "camera": (FACTORED, {"width": 32, "lanes": 4, "never_stall": True}),
     "crossing": (FACTORED, {"width": 17, "lanes": 4, "clock_crossing": True}),
     "crossing camera": (
@@ -67,6 +68,10 @@ def test_framing(core, name, only):
 @pytest.mark.parametrize(("name", "only"), [("bip", ""), ("dense", "new_weights|bad_images")])
 def test_registers_and_uploads(core, name, only):
     core(name).run("upload", only, timeout_us=4000)
+
+
+def test_repair_of_the_narrowest_lines(core):
+    core("narrow").run("narrow")
 
 
 def test_upload_of_a_coded_model(core):

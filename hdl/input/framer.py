@@ -16,6 +16,8 @@ from hdl.layouts import flow, place_layout
 from hdl.parts.pipeline import busy_for, delay, pulse, span
 from hdl.plan import SUM_LOOP_CLOCKS, Plan
 
+_REVISIT_CLOCKS = 6  # Repair takes this long to store whether an element is still dead.
+
 
 def token_layout(plan: Plan) -> data.StructLayout:
     """A token stands for a beat. A `padding` token has none: it finishes an ended scene."""
@@ -60,6 +62,8 @@ class Framer(wiring.Component):
         if plan.bil:
             narrow = delay(m, self.width <= (SUM_LOOP_CLOCKS - 1) * plan.config.lanes)
             start, clocks = token & place.last_beat & narrow, SUM_LOOP_CLOCKS
+        elif plan.band_beats * plan.beat_clocks == 1:
+            start, clocks = token & delay(m, self.width < _REVISIT_CLOCKS), 1
         else:
             start, clocks = token, plan.beat_clocks - 1
         return _spaced(m, start, clocks) if clocks else 0
