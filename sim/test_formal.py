@@ -49,7 +49,7 @@ def check(design, folder, mode, depth):
 
 @pytest.mark.parametrize(
     ("name", "depth"),
-    [("intake", 10), ("window_queue", 52), ("latent_queue", 28), ("output_queue", 20)],
+    [("intake", 10), ("window_queue", 74), ("latent_queue", 28), ("output_queue", 20)],
 )
 def test_no_queue_overflows(tmp_path, name, depth):
     assert check(getattr(properties, name)(PLAN), tmp_path, "prove", depth)

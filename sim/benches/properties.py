@@ -73,15 +73,16 @@ def intake(plan):
 
 
 def window_queue(plan):
-    """Pixels keep to the framer's pace, and stop within FRONT_CLOCKS of `crowded`."""
+    """Pixels keep to the framer's pace, and stop within FRONT_CLOCKS and a pixel of `crowded`."""
     m = design(window=(window := Window(plan)))
     marks = window.i.p.marks
     done = window.i.valid & marks.last_index
     ends = done & marks.last_pixel
+    pixel = plan.band_beats * plan.beat_clocks
     m.d.comb += [
-        Assume(~(done & history(m, done, plan.band_beats * plan.beat_clocks - 1).any())),
+        Assume(~(done & history(m, done, pixel - 1).any())),
         Assume(~(ends & history(m, ends, FRONT_CLOCKS).any())),
-        Assume(~(done & history(m, window.crowded, FRONT_CLOCKS).all())),
+        Assume(~(done & history(m, window.crowded, FRONT_CLOCKS + pixel).all())),
     ]
     sound_queue(m, window.queue)
     return m
